@@ -1,0 +1,96 @@
+"""How well the model does a task, and where it goes wrong."""
+
+from __future__ import annotations
+
+from dataclasses import astuple
+
+import numpy as np
+import pandas as pd
+
+from ..measurements import Result
+from ..tasks.dataset import Dataset
+from . import stats
+
+ESTIMATE = ["value", "low", "high"]
+
+
+def accuracy(result: Result) -> stats.Estimate:
+    """How often the top token of the whole vocabulary is right, in percent."""
+    return stats.percent(result["correct"], result.dataset.clusters)
+
+
+def metric(result: Result, name: str = "metric") -> stats.Estimate:
+    return stats.mean(result[name], result.dataset.clusters)
+
+
+def preference(result: Result) -> stats.Estimate:
+    """How often the answer outscores the corrupted answer, in percent."""
+    return stats.percent(result["metric"] > 0, result.dataset.clusters)
+
+
+def among_options(result: Result) -> stats.Estimate:
+    hits = [token in (*pair.options, *pair.right) for token, pair in zip(result["top"][:, 0], result.dataset.pairs, strict=True)]
+    return stats.percent(np.array(hits), result.dataset.clusters)
+
+
+def inability(result: Result) -> str | None:
+    """Why a circuit for this task would mean little, if that is so."""
+    score, dataset = metric(result), result.dataset
+    if score.value > 0 and not score.low <= 0:
+        return None
+    subject = f"{dataset.model.title} cannot do" if score.high < 0 or len(result) >= 100 else f"{len(result)} pairs do not show that {dataset.model.title} can do"
+    return (
+        f"{subject} {dataset.task.title}: its {dataset.task.metric} is {score:.2f}, which is not clearly above "
+        "zero. Effects measured against it are mostly noise."
+    )
+
+
+def tag_names(dataset: Dataset) -> list[str]:
+    return [name for name in dataset.pairs[0].tags if all(name in pair.tags for pair in dataset.pairs)]
+
+
+def by_tag(result: Result, tag: str) -> pd.DataFrame:
+    """Accuracy for each value of a tag, such as the answer's slot."""
+    values = np.array([pair.tags[tag] for pair in result.dataset.pairs])
+    groups = {value: values == value for value in sorted(set(values.tolist()))}
+    rows = [
+        (value, int(chosen.sum()), *astuple(stats.percent(result["correct"][chosen], result.dataset.clusters[chosen])))
+        for value, chosen in groups.items()
+    ]
+    return pd.DataFrame(rows, columns=["label", "pairs", *ESTIMATE])
+
+
+def pair_table(result: Result) -> pd.DataFrame:
+    dataset = result.dataset
+    pairs = dataset.pairs
+    return pd.DataFrame(
+        {
+            "pair": [pair.row for pair in pairs],
+            "correct": result["correct"],
+            "answer": dataset.tokens(pair.right[0] for pair in pairs),
+            "prediction": result["top_text"][:, 0],
+            dataset.task.metric: result["metric"],
+            **{tag: [pair.tags[tag] for pair in pairs] for tag in tag_names(dataset) if tag != "template"},
+            "prompt": [dataset.text(pair.clean) for pair in pairs],
+        }
+    )
+
+
+def predictions(result: Result) -> pd.DataFrame:
+    """The top tokens after the first pair's two prompts."""
+    pair = result.dataset.pairs[0]
+    runs = [
+        pd.DataFrame(
+            {
+                "prompt": prompt,
+                "token": result[f"{prefix}top_text"][0],
+                "probability": 100 * result[f"{prefix}top_probability"][0],
+                "scored as": [
+                    "answer" if token in pair.right else "corrupted answer" if token in pair.wrong else "other"
+                    for token in result[f"{prefix}top"][0]
+                ],
+            }
+        )
+        for prompt, prefix in (("clean", ""), ("corrupted", "corrupted_"))
+    ]
+    return pd.concat(runs, ignore_index=True)

@@ -1,0 +1,55 @@
+"""Circuits: trails of patching steps, and the standard trail of each model and task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .. import paper
+from ..errors import InputError
+from ..measurements import Patch
+from ..models import MEDIUM
+from ..study import Study
+from ..tasks.dataset import DIFF, END
+from .sweep import Sweep
+
+Trail = tuple[Patch, ...]
+DEFAULT_STAGES = ("Logits", "Top five's queries", "Top three's values")
+
+
+def has_preset(study: Study) -> bool:
+    return study.model.name == MEDIUM and study.task.form in paper.STAGES
+
+
+def stage_names(study: Study) -> tuple[str, ...]:
+    return tuple(paper.STAGES[study.task.form]) if has_preset(study) else DEFAULT_STAGES
+
+
+def side_branch(study: Study) -> Trail | None:
+    return (Patch(), paper.SIDE_BRANCH) if has_preset(study) and study.task.form in paper.SIDE_BRANCH_TASKS else None
+
+
+def default_trail(study: Study, stages: int = 3) -> Trail:
+    """To the logits; then to q at END of the five most helpful heads; then to v at DIFF of that step's best three."""
+    trail = [Patch()]
+    for count, kind, position in [(5, "q", END), (3, "v", DIFF)][: stages - 1]:
+        # Nothing comes before layer 0, so its heads cannot be receivers.
+        if heads := Sweep(study.get(trail[-1])).most_helpful(count, from_layer=1):
+            trail.append(Patch(paper.inputs(heads, kind), position))
+    return tuple(trail)
+
+
+def standard_trail(study: Study, stages: int = 3) -> Trail:
+    """The paper's stages where it has some for this model and task, and the default ones otherwise."""
+    return tuple(paper.STAGES[study.task.form].values())[:stages] if has_preset(study) else default_trail(study, stages)
+
+
+def sweeps(study: Study, trail: Sequence[Patch] | None = None) -> list[Sweep]:
+    return [Sweep(result) for result in study.get_all(standard_trail(study) if trail is None else trail)]
+
+
+def step_to(components: Sequence[str], kind: str, position: str, hold: str = "heads") -> Patch:
+    """The step whose receivers are these heads' q, k or v, and these MLPs' inputs."""
+    if not components:
+        raise InputError("Select at least one head or MLP to trace back from.")
+    receivers = tuple(name if name.startswith("mlp") else f"{name}.{kind}" for name in components)
+    return Patch(receivers, position, hold)  # type: ignore[arg-type]

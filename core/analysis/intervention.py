@@ -1,0 +1,169 @@
+"""What edits do: to accuracy, against a random control, and to the heads downstream."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from .. import paper
+from ..components import Component
+from ..edits import Edit
+from ..errors import InputError
+from ..measurements import Attribute, Evaluate, Patch, Result
+from ..models import MEDIUM, ModelInfo
+from ..study import Study
+from ..tasks import COLORED_OBJECTS
+from ..tasks.dataset import RIGHT, WRONG
+from . import accuracy, attribution, stats
+from .accuracy import ESTIMATE
+from .heads import head_index
+from .sweep import Sweep
+
+CONTROL_SETS = 5
+CONTROL_PAIRS = 100
+
+
+def presets(study: Study) -> dict[str, Edit]:
+    return paper.EDITS if study.model.name == MEDIUM and study.task.form == COLORED_OBJECTS.key else {}
+
+
+def edited_heads(edits: Iterable[Edit]) -> list[str]:
+    return sorted({head for edit in edits for head in edit.heads}, key=Component.parse)
+
+
+def is_told_the_answer(edits: Iterable[Edit]) -> bool:
+    return any(name in (RIGHT, WRONG) for edit in edits for name in (*edit.to, edit.at))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    before: Result
+    after: Result
+
+    @property
+    def fixed(self) -> Bool[np.ndarray, " pair"]:
+        return self.after["correct"] & ~self.before["correct"]
+
+    @property
+    def broken(self) -> Bool[np.ndarray, " pair"]:
+        return self.before["correct"] & ~self.after["correct"]
+
+    def changed_pairs(self) -> pd.DataFrame:
+        table = accuracy.pair_table(self.before)[["pair", "answer", "prediction", "prompt"]]
+        table = table.rename(columns={"prediction": "before"})
+        table.insert(3, "after", self.after["top_text"][:, 0])
+        table.insert(1, "change", np.where(self.fixed, "fixed", "broken"))
+        return table[self.fixed | self.broken]
+
+
+def outcome(study: Study, edits: Sequence[Edit]) -> Outcome:
+    same_pairs = replace(study, n=len(study.request(Evaluate(tuple(edits))).dataset))
+    return Outcome(*same_pairs.get_all([Evaluate(), Evaluate(tuple(edits))]))
+
+
+def accuracy_table(results: dict[str, Result]) -> pd.DataFrame:
+    rows = [(label, len(result), *astuple(accuracy.accuracy(result))) for label, result in results.items()]
+    return pd.DataFrame(rows, columns=["label", "pairs", *ESTIMATE])
+
+
+def stand_ins(model: ModelInfo, heads: Sequence[str], avoid: Collection[str], draw: int) -> dict[str, str]:
+    """For each head a different random one from its layer, outside `avoid`, or from the nearest layer with one left."""
+    rng = random.Random(f"{draw} {' '.join(heads)}")
+    free = [Component.parse(name) for name in model.head_names if name not in avoid]
+    if len(free) < len(heads):
+        raise InputError(f"There are too few other heads for a random set of {len(heads)}.")
+    rng.shuffle(free)
+    chosen = {}
+    for head in heads:
+        layer = Component.parse(head).layer
+        pick = min(free, key=lambda other: abs(other.layer - layer))  # noqa: B023 - Used at once.
+        free.remove(pick)
+        chosen[head] = str(pick)
+    return chosen
+
+
+def control(study: Study, edits: Sequence[Edit]) -> pd.DataFrame:
+    """Accuracy with no edit, with these edits, and with the same edits on random heads of the same layers."""
+    heads = edited_heads(edits)
+    conditions: dict[str, tuple[Edit, ...]] = {"no edit": (), "this edit": tuple(edits)}
+    for draw in range(CONTROL_SETS):
+        swap = stand_ins(study.model, heads, heads, draw)
+        moved = tuple(replace(edit, heads=tuple(swap[head] for head in edit.heads)) for edit in edits)
+        listed = ", ".join(edited_heads(moved)) if len(heads) <= 5 else f"set {draw + 1}"
+        conditions[f"random: {listed}"] = moved
+    results = study.at_most(CONTROL_PAIRS).get_all([Evaluate(condition) for condition in conditions.values()])
+    return accuracy_table(dict(zip(conditions, results, strict=True)))
+
+
+@dataclass(frozen=True)
+class Downstream:
+    """Before and after the edits, on the pairs that were right before. Attention is in points."""
+
+    before: Result
+    after: Result
+    movers: list[str]
+    sweep: Sweep
+    edited: list[str]
+
+    def _values(self, result: Result, quantity: str) -> Float[np.ndarray, "pair mover"]:
+        columns = [head_index(result.dataset.model, head) for head in self.movers]
+        if quantity == "attribution":
+            return attribution.of_heads(result)[:, columns]
+        result.dataset.locate(RIGHT if quantity == "to_right" else WRONG)
+        return 100 * result[quantity][:, columns].astype(float)
+
+    def by_mover(self, quantity: str) -> pd.DataFrame:
+        """`to_right`, `to_wrong` or `attribution` for each mover."""
+        runs = {"before": self.before, "after": self.after}
+        tables = [
+            pd.DataFrame(stats.means(self._values(result, quantity), result.dataset.clusters).T, columns=ESTIMATE).assign(label=self.movers, series=name)
+            for name, result in runs.items()
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    def _changes(self, quantity: str) -> Float[np.ndarray, " pair"]:
+        return (self._values(self.after, quantity) - self._values(self.before, quantity)).mean(1)
+
+    def change(self, quantity: str) -> stats.Estimate:
+        return stats.mean(self._changes(quantity), self.before.dataset.clusters)
+
+    def change_by_tag(self, tag: str) -> pd.DataFrame:
+        values = np.array([pair.tags[tag] for pair in self.before.dataset.pairs])
+        rows = [
+            (value, name, *astuple(stats.mean(self._changes(quantity)[values == value], self.before.dataset.clusters[values == value])))
+            for name, quantity in ((RIGHT, "to_right"), (WRONG, "to_wrong"))
+            for value in sorted(set(values.tolist()))
+        ]
+        return pd.DataFrame(rows, columns=["label", "series", *ESTIMATE])
+
+    @property
+    def attribution_ratio(self) -> stats.Estimate:
+        after, before = (self._values(result, "attribution").mean(1) for result in (self.after, self.before))
+        return stats.ratio(after, before, self.before.dataset.clusters)
+
+    def gains(self) -> pd.DataFrame:
+        """Each unedited head's change in attribution, beside how much it helped before: minus its effect."""
+        gain = (attribution.of_heads(self.after) - attribution.of_heads(self.before)).mean(0)
+        table = pd.DataFrame({"help": -self.sweep.heads["effect"], "gain": gain})
+        return table.drop(self.edited).reset_index()
+
+    @property
+    def correlation(self) -> float:
+        gains = self.gains()
+        return stats.spearman(gains["help"].to_numpy(), gains["gain"].to_numpy())
+
+
+def downstream(study: Study, edits: Sequence[Edit]) -> Downstream:
+    same_pairs = replace(study, n=len(study.request(Attribute(tuple(edits))).dataset))
+    base, before, after = same_pairs.get_all([Evaluate(), Attribute(), Attribute(tuple(edits))])
+    right = np.flatnonzero(base["correct"]).tolist()
+    if not right:
+        raise InputError("The model gets none of these pairs right, so there is nothing to compare downstream.")
+    sweep, edited = Sweep(study.get(Patch())), edited_heads(edits)
+    movers = list(paper.MOVERS) if presets(study) else sorted(sweep.most_helpful(6), key=Component.parse)
+    return Downstream(before.select(right), after.select(right), movers, sweep, edited)

@@ -1,0 +1,220 @@
+"""How much two circuits share, and how far that figure can be trusted.
+
+Each stage gives its top heads by absolute effect, and a circuit is their union. A head's *rank* is its
+best place in any stage, so the circuit at any threshold is the heads whose rank is below it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from .. import paper
+from ..errors import InputError
+from ..models import MEDIUM, ModelInfo
+from . import stats
+from .sweep import Sweep
+
+PAPER_PERCENT = 2.0
+CURVE_PERCENTS = (0.5, 1, 1.5, 2, 3, 4, 5, 7.5, 10)
+DRAWS = 200
+Ranks = Float[np.ndarray, "*draw component"]
+
+
+def stage_size(model: ModelInfo, percent: float) -> int:
+    if not 0 < percent <= 100:
+        raise InputError(f"The threshold must be above 0 and at most 100 percent, not {percent:g}.")
+    return max(1, round(percent / 100 * model.layers * model.heads))
+
+
+def jaccard(a: Bool[np.ndarray, "*draw component"], b: Bool[np.ndarray, "*draw component"]) -> Float[np.ndarray, "*draw"]:
+    return (a & b).sum(-1) / np.maximum((a | b).sum(-1), 1)
+
+
+def _ranks(effects: Float[np.ndarray, "*draw component"]) -> Ranks:
+    """0 for the largest in size; infinite where there is no path."""
+    places = np.argsort(-np.abs(effects), axis=-1, kind="stable").argsort(axis=-1)
+    return np.where(np.isnan(effects), np.inf, places)
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    stages: Sequence[Sweep]
+    # Appendix H ranks MLPs along with heads.
+    mlps: bool = False
+
+    @property
+    def model(self) -> ModelInfo:
+        return self.stages[0].result.dataset.model
+
+    @property
+    def title(self) -> str:
+        return self.stages[0].result.dataset.task.title
+
+    @cached_property
+    def ranked(self) -> Bool[np.ndarray, " component"]:
+        return np.array([self.mlps or component.head is not None for component in self.model.components])
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        return np.array([str(component) for component in self.model.components])[self.ranked]
+
+    @cached_property
+    def effects(self) -> Float[np.ndarray, "stage component"]:
+        return np.stack([sweep.table["effect"].to_numpy()[self.ranked] for sweep in self.stages])
+
+    @cached_property
+    def stage_ranks(self) -> Float[np.ndarray, "stage component"]:
+        return _ranks(self.effects)
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.stage_ranks.min(0)
+
+    def members(self, percent: float = PAPER_PERCENT) -> list[str]:
+        return self.names[self.ranks < stage_size(self.model, percent)].tolist()
+
+    @property
+    def importance(self) -> Float[np.ndarray, " component"]:
+        """Absolute effect as a share of its stage's largest; a head keeps its highest."""
+        sizes = np.nan_to_num(np.abs(self.effects))
+        return (sizes / np.maximum(sizes.max(1, keepdims=True), 1e-12)).max(0)
+
+    @property
+    def clusters(self) -> stats.Clusters:
+        return max(self.stages, key=len).result.dataset.clusters
+
+    def _weighted_ranks(self, weights: Float[np.ndarray, "draw pair"]) -> Ranks:
+        # Every sender of a stage has the same denominator, so it does not change their order.
+        sums = (weights[:, : len(sweep)] @ sweep.changes[:, self.ranked] for sweep in self.stages)
+        return np.min([_ranks(total) for total in sums], axis=0)
+
+    def resampled(self, rng: np.random.Generator) -> Ranks:
+        return self._weighted_ranks(stats.resample_weights(self.clusters, DRAWS, rng))
+
+    def halves(self, rng: np.random.Generator) -> tuple[Ranks, Ranks]:
+        """The circuit on each side of random splits of the pairs."""
+        ids, members = np.unique(self.clusters, return_inverse=True)
+        sides = rng.permuted(np.tile(np.arange(len(ids)) % 2, (DRAWS // 4, 1)), axis=1)[:, members].astype(np.float32)
+        return self._weighted_ranks(sides), self._weighted_ranks(1 - sides)
+
+    def shuffled(self, rng: np.random.Generator) -> Ranks:
+        """Random circuits with the same number of heads in every layer."""
+        ranks = np.tile(self.ranks.reshape(self.model.layers, -1), (DRAWS, 1, 1))
+        ranks[..., : self.model.heads] = rng.permuted(ranks[..., : self.model.heads], axis=-1)
+        return ranks.reshape(DRAWS, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    a: Circuit
+    b: Circuit
+    percent: float = PAPER_PERCENT
+
+    @property
+    def size(self) -> int:
+        return stage_size(self.a.model, self.percent)
+
+    @cached_property
+    def _in(self) -> tuple[Bool[np.ndarray, " component"], Bool[np.ndarray, " component"]]:
+        return self.a.ranks < self.size, self.b.ranks < self.size
+
+    @property
+    def shared(self) -> list[str]:
+        return self.a.names[self._in[0] & self._in[1]].tolist()
+
+    @property
+    def union(self) -> list[str]:
+        return self.a.names[self._in[0] | self._in[1]].tolist()
+
+    @property
+    def jaccard(self) -> float:
+        return float(jaccard(*self._in))
+
+    @property
+    def containment(self) -> float:
+        """The share of the smaller circuit that is in the larger."""
+        return len(self.shared) / int(min(inside.sum() for inside in self._in))
+
+    @property
+    def papers_count(self) -> int | None:
+        """The union less the seven heads that the paper calls task-specific. Defined only for the paper's case."""
+        forms = {circuit.stages[0].result.dataset.task.form for circuit in (self.a, self.b)}
+        if self.a.model.name != MEDIUM or forms != {"ioi", "colored-objects"}:
+            return None
+        return len(set(self.union) - {*paper.INHIBITION, paper.NEGATIVE_MOVER, *paper.GATHERERS})
+
+    @cached_property
+    def _resampled(self) -> tuple[Ranks, Ranks]:
+        rng = np.random.default_rng(0)
+        return self.a.resampled(rng), self.b.resampled(rng)
+
+    def estimate(self, percent: float | None = None) -> stats.Estimate:
+        """Intersection over union in percent, with its bootstrap band."""
+        size = stage_size(self.a.model, percent or self.percent)
+        draws = jaccard(*(ranks < size for ranks in self._resampled))
+        return stats.band(float(jaccard(self.a.ranks < size, self.b.ranks < size)), draws).scaled(100)
+
+    def curve(self) -> pd.DataFrame:
+        """Overlap against threshold, between chance and the ceiling that sampling noise allows."""
+        rng = np.random.default_rng(1)
+        shuffled = self.b.shuffled(rng)
+        halves = [circuit.halves(rng) for circuit in (self.a, self.b) if len(set(circuit.clusters)) > 1]
+        rows = []
+        for percent in sorted({*CURVE_PERCENTS, self.percent}):
+            size = stage_size(self.a.model, percent)
+            references = {"chance, matched by layer": jaccard(self.a.ranks < size, shuffled < size)}
+            if halves:
+                references["two halves of one task"] = np.concatenate([jaccard(x < size, y < size) for x, y in halves])
+            series = {name: stats.band(draws.mean(), draws).scaled(100) for name, draws in references.items()}
+            for name, estimate in {"the two tasks": self.estimate(percent), **series}.items():
+                rows.append((percent, name, estimate.value, estimate.low, estimate.high))
+        return pd.DataFrame(rows, columns=["x", "series", "value", "low", "high"])
+
+    def by_stage(self) -> pd.DataFrame:
+        rows = []
+        for stage in range(min(len(self.a.stages), len(self.b.stages))):
+            a, b = (circuit.stage_ranks[stage] < self.size for circuit in (self.a, self.b))
+            correlation = stats.spearman(np.abs(self.a.effects[stage]), np.abs(self.b.effects[stage]))
+            names = ", ".join(self.a.names[a & b])
+            rows.append((stage + 1, int((a & b).sum()), int(min(a.sum(), b.sum())), 100 * jaccard(a, b), correlation, names))
+        return pd.DataFrame(rows, columns=["stage", "shared", "of", "overlap", "rank correlation", "heads"])
+
+    def components(self) -> pd.DataFrame:
+        """Every ranked component: where it belongs, its importance to each task, and how often resampling keeps it."""
+        a, b = self._in
+        table = self.a.stages[0].table.loc[self.a.ranked, ["layer", "head"]]
+        best = [circuit.stage_ranks.argmin(0) for circuit in (self.a, self.b)]
+        return table.assign(
+            member=np.select([a & b, a, b], ["both", "a", "b"], "neither"),
+            stage=1 + np.where(self.a.ranks <= self.b.ranks, *best),
+            importance_a=self.a.importance,
+            importance_b=self.b.importance,
+            difference=self.a.importance - self.b.importance,
+            kept_a=100 * (self._resampled[0] < self.size).mean(0),
+            kept_b=100 * (self._resampled[1] < self.size).mean(0),
+        )
+
+    def by_role(self, roles_a: pd.Series, roles_b: pd.Series) -> pd.DataFrame:
+        """How many heads of each role each circuit has, and how many of them are the very same heads."""
+        a, b = (roles[roles.index.isin(c.members(self.percent))] for roles, c in ((roles_a, self.a), (roles_b, self.b)))
+        same = a[a == b.reindex(a.index)]
+        counts = {"a": a.value_counts(), "b": b.value_counts(), "same heads": same.value_counts()}
+        return pd.DataFrame(counts).fillna(0).astype(int).rename_axis("role")
+
+
+def role_overlap(counts: pd.DataFrame) -> float:
+    """Intersection over union when any two heads of one role count as the same."""
+    both = counts[["a", "b"]]
+    return float(both.min(axis=1).sum() / max(both.max(axis=1).sum(), 1))
+
+
+def matrix(circuits: Sequence[Circuit], percent: float = PAPER_PERCENT) -> pd.DataFrame:
+    overlaps = [Overlap(a, b, percent) for a in circuits for b in circuits]
+    rows = [(o.a.title, o.b.title, 100 * o.jaccard, len(o.shared), len(o.union)) for o in overlaps]
+    return pd.DataFrame(rows, columns=["a", "b", "overlap", "shared", "union"])

@@ -1,0 +1,108 @@
+"""One path-patching result as effects with intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from ..measurements import Patch, Result
+from ..tasks.dataset import END
+from . import stats
+
+SMALLEST_GAP = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Effect = 100 x mean(patched - clean) / mean(clean - corrupted). Negative means that the sender helps."""
+
+    result: Result
+
+    def __len__(self) -> int:
+        return len(self.result)
+
+    @property
+    def patch(self) -> Patch:
+        assert isinstance(self.result.measurement, Patch)
+        return self.result.measurement
+
+    @cached_property
+    def gap(self) -> stats.Estimate:
+        return stats.mean(self.result["clean"] - self.result["corrupted"], self.result.dataset.clusters)
+
+    @property
+    def in_percent(self) -> bool:
+        return abs(self.gap.value) >= SMALLEST_GAP
+
+    @property
+    def unit(self) -> str:
+        metric = self.result.dataset.task.metric
+        return f"% of the {metric}" if self.in_percent else f"raw change in {metric}"
+
+    @property
+    def caveat(self) -> str | None:
+        gap = f"The gap between clean and corrupted runs is {self.gap:.3g}"
+        if not self.in_percent:
+            return f"{gap}: too small to divide by, so these are raw changes and not percentages."
+        if self.gap.includes_zero:
+            return f"{gap}, which may be zero. The percentages need more pairs, or the model cannot do this task."
+        if self.gap.value < 0:
+            return f"{gap}: the model favours the wrong answer, so it cannot do this task as written."
+        return None
+
+    @cached_property
+    def changes(self) -> Float[np.ndarray, "pair component"]:
+        """NaN for senders with no path."""
+        model, stored = self.result.dataset.model, self.result["change"]
+        changes = np.full((len(self), len(model.components)), np.nan, dtype=np.float32)
+        changes[:, : stored.shape[1]] = stored
+        if self.patch.to_logits and self.patch.position != END:
+            before_end = all(pair.find(self.patch.position) != pair.find(END) for pair in self.result.dataset.pairs)
+            changes[:, -(model.heads + 1) :] += np.nan if before_end else 0
+        return changes
+
+    @cached_property
+    def denominators(self) -> Float[np.ndarray, " pair"]:
+        return (self.result["clean"] - self.result["corrupted"]) / 100 if self.in_percent else np.ones(len(self))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row a sender, indexed by its name: layer, head (missing for an MLP), effect, low, high."""
+        components = self.result.dataset.model.components
+        effect, low, high = stats.ratios(self.changes, self.denominators, self.result.dataset.clusters)
+        places = {"layer": [c.layer for c in components], "head": pd.array([c.head for c in components], "Int64")}
+        return pd.DataFrame(
+            {**places, "effect": effect, "low": low, "high": high},
+            index=pd.Index(map(str, components), name="component"),
+        )
+
+    @property
+    def heads(self) -> pd.DataFrame:
+        return self.table[self.table["head"].notna()]
+
+    def estimate(self, component: str) -> stats.Estimate:
+        return stats.Estimate(*self.table.loc[[component], ["effect", "low", "high"]].to_numpy()[0].tolist())
+
+    def ranking(self, count: int, mlps: bool = True) -> pd.DataFrame:
+        """The senders with the largest effects, of either sign."""
+        table = (self.table if mlps else self.heads).dropna(subset="effect")
+        return table.sort_values("effect", key=np.abs, ascending=False, kind="stable").head(count)
+
+    def most_helpful(self, count: int, from_layer: int = 0) -> list[str]:
+        heads = self.heads.dropna(subset="effect")
+        return list(heads[heads["layer"] >= from_layer].nsmallest(count, "effect").index)
+
+    @property
+    def headline(self) -> str:
+        top = self.ranking(3)["effect"]
+        amounts = [f"{name} ({effect:+.1f}%)" if self.in_percent else f"{name} ({effect:+.2g})" for name, effect in top.items()]
+        return f"The largest effects on {describe(self)} come from {', '.join(amounts)}."
+
+
+def describe(sweep: Sweep) -> str:
+    patch = sweep.patch
+    return str(Patch(patch.receivers, sweep.result.dataset.own_name(patch.position), patch.hold))

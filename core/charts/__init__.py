@@ -1,0 +1,1 @@
+"""Altair figures, built from DataFrames."""

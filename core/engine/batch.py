@@ -1,0 +1,136 @@
+"""Pairs as padded tensors, their cached keys and values, and their metric."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from functools import cached_property
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from ..tasks.dataset import TokenPair
+from .forward import KeysValues, Pass, PerHead, Stream, Window
+from .weights import Weights
+
+PrefixCache = MutableMapping[tuple[int, ...], KeysValues]
+BATCH_TOKENS = 1600
+# Logits over the whole vocabulary are made for this many rows at a time.
+LOGIT_ROWS = 128
+
+
+def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int]) -> Iterator[list[int]]:
+    """Indices of pairs that can run together: of one kind, of similar length, and not too many."""
+    order = sorted(range(len(pairs)), key=lambda index: (kind(pairs[index]), len(pairs[index].clean)))
+    batch: list[int] = []
+    for index in order:
+        length = len(pairs[index].clean)
+        if batch and (
+            kind(pairs[index]) != kind(pairs[batch[0]])
+            or length > 1.25 * len(pairs[batch[0]].clean) + 4
+            or length * (len(batch) + 1) > BATCH_TOKENS
+        ):
+            yield batch
+            batch = []
+        batch.append(index)
+    yield batch
+
+
+def pad_left(prompts: Sequence[Sequence[int]], device: torch.device) -> tuple[Int[Tensor, "pair column"], list[int]]:
+    width = max(map(len, prompts))
+    padding = [width - len(prompt) for prompt in prompts]
+    return torch.tensor([[0] * pad + list(prompt) for pad, prompt in zip(padding, prompts, strict=True)], device=device), padding
+
+
+class _PrefixPass(Pass):
+    """Runs prompts only for their keys and values."""
+
+    def __init__(self, weights: Weights, prompts: Sequence[tuple[int, ...]]) -> None:
+        tokens, padding = pad_left(prompts, weights.device)
+        super().__init__(Window(weights, padding, 0, tokens.shape[1]))
+        shape = (len(weights.blocks), 2, weights.kv_heads)
+        self.found = [torch.empty(*shape, len(prompt), weights.d_head, device=weights.device) for prompt in prompts]
+        last = len(weights.blocks) - 1
+        self.keys_values(last, weights.blocks[last].attention_norm(self.run(tokens, layers=last)))
+
+    def keys_values(self, layer: int, x: Stream) -> tuple[PerHead, PerHead]:
+        both = super().keys_values(layer, x)
+        for row, padding in enumerate(self.window.padding):
+            for side, part in enumerate(both):
+                self.found[row][layer, side] = part[row, 0, padding:].transpose(0, 1)
+        return both
+
+
+class Batch:
+    def __init__(self, weights: Weights, pairs: Sequence[TokenPair], cache: PrefixCache) -> None:
+        self.weights, self.pairs, self._cache = weights, pairs, cache
+        self.clean, self.padding = pad_left([pair.clean for pair in pairs], weights.device)
+        self.corrupted = pad_left([pair.corrupted for pair in pairs], weights.device)[0]
+        self.width = self.clean.shape[1]
+
+    def columns(self, indices: Callable[[TokenPair], Sequence[int]]) -> list[list[int]]:
+        """Each pair's token indices as columns of the padded batch."""
+        return [[index + pad for index in indices(pair)] for pair, pad in zip(self.pairs, self.padding, strict=True)]
+
+    def column_of(self, position: str) -> int:
+        """For pairs that have the position equally far from END."""
+        return self.pairs[0].find(position)[0] + self.padding[0]
+
+    def mask(self, indices: Callable[[TokenPair], Sequence[int]]) -> Float[Tensor, "pair column"]:
+        mask = torch.zeros(self.clean.shape)
+        for row, columns in enumerate(self.columns(indices)):
+            mask[row, columns] = 1
+        return mask.to(self.weights.device)
+
+    def window(self, start: int) -> Window:
+        return Window(self.weights, self.padding, start, self.width, self._prefixes if start else ())
+
+    def corrupted_window(self, start: int) -> Window:
+        """Before DIFF the corrupted run is the clean one, so it can start there."""
+        return self.window(min(start, *(pair.diff + pad for pair, pad in zip(self.pairs, self.padding, strict=True))))
+
+    @cached_property
+    def _prefixes(self) -> list[KeysValues]:
+        """Keys and values of each clean prompt up to its last token, which every pass recomputes anyway."""
+        wanted = [pair.clean[:-1] or pair.clean for pair in self.pairs]
+        found = {prompt: self._cache[prompt] for prompt in wanted if prompt in self._cache}
+        if missing := [prompt for prompt in dict.fromkeys(wanted) if prompt not in found]:
+            found |= zip(missing, _PrefixPass(self.weights, missing).found, strict=True)
+            for prompt in missing:
+                try:
+                    self._cache[prompt] = found[prompt]
+                except ValueError:  # Larger than the whole cache.
+                    break
+        return [found[prompt] for prompt in wanted]
+
+    @cached_property
+    def direction(self) -> Float[Tensor, "pair d"]:
+        """Reads the mean logit of the right answers minus that of the wrong ones."""
+        rows = self.weights.unembed.weight
+        return torch.stack([rows[list(pair.right)].mean(0) - rows[list(pair.wrong)].mean(0) for pair in self.pairs])
+
+    def logits(self, final: Stream) -> Float[Tensor, "pair vocabulary"]:
+        return self.weights.unembed(self.weights.final_norm(final[:, 0, -1]))
+
+    def scorer(self, base: Stream) -> Callable[[Stream], Float[Tensor, "pair variant"]]:
+        """The task's metric, for final residual streams that are variants of `base`."""
+        norm, unembed = self.weights.final_norm, self.weights.unembed
+        if self.pairs[0].metric == "logit difference":
+            return lambda final: (norm(final[:, :, -1]) * self.direction[:, None]).sum(-1)
+
+        base_x, base_logits = norm(base[:, :, -1]), self.logits(base)
+        signs = torch.zeros_like(base_logits)
+        for row, pair in enumerate(self.pairs):
+            signs[row, list(pair.right)], signs[row, list(pair.wrong)] = 1, -1
+
+        def probability_difference(final: Stream) -> Float[Tensor, "pair variant"]:
+            if final is base:
+                return (base_logits.softmax(-1) * signs).sum(-1, keepdim=True)
+            moves = (norm(final[:, :, -1]) - base_x).split(max(1, LOGIT_ROWS // len(self.pairs)), dim=1)
+            logits = (unembed.change(move).float().add_(base_logits[:, None]) for move in moves)
+            return torch.cat([part.softmax(-1).mul_(signs[:, None]).sum(-1) for part in logits], dim=1)
+
+        return probability_difference
+
+    def metric(self, final: Stream) -> Float[Tensor, " pair"]:
+        return self.scorer(final)(final)[:, 0]

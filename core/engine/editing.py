@@ -1,0 +1,142 @@
+"""The forward pass with edits to attention heads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ..components import Component
+from ..edits import ATTENTION_KINDS, NOTHING_LEFT, Edit
+from ..errors import InputError
+from ..measurements import Audition
+from ..tasks.dataset import WRONG
+from .batch import Batch
+from .forward import EVERYTHING, Pass, Pattern, PerHead, Stream, Trace, variant_tiles
+
+# Each head's mean output, by position name.
+Means = Mapping[str, Float[Tensor, "layer head d_head"]]
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """An edit laid over a batch."""
+
+    edit: Edit
+    heads: dict[int, list[int]]
+    strength: Float[Tensor, "pair query"]
+    keys: Float[Tensor, "pair 1 1 1 key"]
+
+
+def _by_layer(heads: Iterable[str]) -> dict[int, list[int]]:
+    layers = defaultdict(list)
+    for head in map(Component.parse, heads):
+        layers[head.layer].append(head.head or 0)
+    return dict(layers)
+
+
+def _evenly(keys: Float[Tensor, "*rows key"]) -> Float[Tensor, "*rows key"]:
+    return keys / keys.sum(-1, keepdim=True)
+
+
+class EditedPass(Pass):
+    """Covers the tokens from the first edited one to END; an edit at END reruns a single position."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        edits: Sequence[Edit],
+        means: Means,
+        baseline: Trace | None = None,
+        record: Collection[str] = (),
+    ) -> None:
+        edited = [column for edit in edits for columns in batch.columns(edit.queries) for column in columns]
+        start = min(edited, default=batch.width - 1)
+        super().__init__(batch.window(start), baseline, record)
+        self.means = means
+        self.placed = [
+            _Placed(
+                edit,
+                _by_layer(edit.heads),
+                batch.mask(edit.queries)[:, start:] * edit.strength,
+                batch.mask(edit.keys)[:, None, None, None],
+            )
+            for edit in edits
+        ]
+        if any(edit.kind == "corrupted" for edit in edits):
+            self.corrupted = Pass(batch.corrupted_window(start), record=("o_in",))
+            self.corrupted.run(batch.corrupted)
+
+    def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
+        for placed in self.placed:
+            if placed.edit.kind not in ATTENTION_KINDS or not (heads := placed.heads.get(layer)):
+                continue
+            current, strength = pattern[:, heads], placed.strength[:, None, None, :, None]
+            target = _evenly(placed.keys) if placed.edit.kind == "force" else current * (1 - placed.keys)
+            if placed.edit.renormalise:
+                target = torch.where(strength > 0, _evenly(target), current)
+                if not target.isfinite().all():
+                    raise InputError(f"{NOTHING_LEFT}: a head of layer {layer} attends only to the blocked tokens.")
+            pattern[:, heads] = torch.lerp(current, target, strength)
+        return pattern
+
+    def on_heads(self, layer: int, z: PerHead) -> PerHead:
+        for placed in self.placed:
+            if placed.edit.kind in ATTENTION_KINDS or not (heads := placed.heads.get(layer)):
+                continue
+            if placed.edit.kind == "corrupted":
+                target = self.corrupted.trace[layer, "o_in"][:, :, -z.shape[2] :].reshape(z.shape)[..., heads, :]
+            else:
+                target = self.means[placed.edit.at][layer, heads] if placed.edit.kind == "mean" else z.new_zeros(())
+            z[..., heads, :] = torch.lerp(z[..., heads, :], target, placed.strength[:, None, :, None, None])
+        return z
+
+
+def sum_heads(batch: Batch, position: str) -> tuple[Float[Tensor, "layer head d_head"], int]:
+    """The sum of each head's clean output over the position's tokens, and how many those are."""
+    columns = batch.columns(lambda pair: pair.find(position))
+    start = min(map(min, columns))
+    run = Pass(batch.window(start), record=("o_in",))
+    run.run(batch.clean)
+    mask = batch.mask(lambda pair: pair.find(position))[:, None, start:, None]
+    sums = [(run.trace[layer, "o_in"] * mask).sum((0, 1, 2)) for layer in range(len(batch.weights.blocks))]
+    return torch.stack(sums).unflatten(-1, (batch.weights.heads, -1)), sum(map(len, columns))
+
+
+class _CandidatePass(EditedPass):
+    """Each variant forces one more head onto the wrong options, and joins the pass at that head's layer."""
+
+    def __init__(self, batch: Batch, edits: Sequence[Edit], baseline: Trace, candidates: Sequence[str]) -> None:
+        super().__init__(batch, edits, {}, baseline)
+        self.candidates = [Component.parse(name) for name in candidates]
+        self.target = _evenly(batch.mask(lambda pair: pair.find(WRONG)))
+
+    def sweep(self) -> Stream:
+        return self.run_variants([head.layer for head in self.candidates])
+
+    def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
+        for variant, head in enumerate(self.candidates):
+            if head.layer == layer:
+                pattern[:, head.head, variant, -1] = self.target
+        return super().on_pattern(layer, pattern)
+
+
+def audition(batch: Batch, trial: Audition) -> Generator[None, None, dict[str, Tensor]]:
+    weights = batch.weights
+    edits = [Edit("force", trial.chosen, (WRONG,))] if trial.chosen else []
+    base = EditedPass(batch, edits, {}, record=EVERYTHING)
+
+    def log_odds(final: Stream) -> Float[Tensor, "pair variant"]:
+        x = weights.final_norm(final[:, :, -1])
+        logits = [x[row] @ weights.unembed.weight[list(pair.options)].T for row, pair in enumerate(batch.pairs)]
+        return torch.stack([options[:, 0] - options[:, 1:].logsumexp(-1) for options in logits])
+
+    base_score, scores = log_odds(base.run(batch.clean)), []
+    for tile in variant_tiles(len(trial.candidates), base.window):
+        scores.append(log_odds(_CandidatePass(batch, edits, base.trace, trial.candidates[tile.start : tile.stop]).sweep()))
+        yield
+    return {"base": base_score[:, 0], "score": torch.cat(scores, dim=1)}

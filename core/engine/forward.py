@@ -1,0 +1,186 @@
+"""The one forward pass. Base runs, patching, edits and every model family go through it.
+
+Prompts are padded on the left, so END is the last column of every row. A pass computes only a *window*
+of the last columns, and reads the keys and values before it from the clean run. Activations have the
+shape [pair, variant, token, d]: variants (one per sender, say) share a pair's past without copying it.
+
+Given a `baseline`, each matrix product is taken on the difference from that recorded run. The result is
+the same, and it stays accurate in bfloat16. Subclasses intervene by overriding a step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from .weights import Weights
+
+Stream = Float[Tensor, "pair variant token d"]
+PerHead = Float[Tensor, "pair variant token head d_head"]
+Pattern = Float[Tensor, "pair head variant query key"]
+KeysValues = Float[Tensor, "layer 2 kv_head token d_head"]
+# Recorded activations by layer and name: `resid` entering the layer, and each product's `q`, `q_in`, ...
+Trace = dict[tuple[int, str], Stream]
+EVERYTHING = frozenset({"resid", *(name + end for name in ("q", "k", "v", "o", "gate", "up", "down") for end in ("", "_in"))})
+
+
+@dataclass(frozen=True)
+class Window:
+    """Columns `start` to `stop` of a padded batch, and each pair's clean keys and values before them."""
+
+    weights: Weights
+    padding: Sequence[int]
+    start: int
+    stop: int
+    prefixes: Sequence[KeysValues] = ()
+
+    @cached_property
+    def places(self) -> Int[Tensor, "pair token"]:
+        """Each column's index in its own prompt."""
+        return (self._columns[self.start :] - self._padding).clamp(min=0)
+
+    @cached_property
+    def mask(self) -> Float[Tensor, "pair 1 1 query key"]:
+        keys, queries = self._columns, self._columns[self.start :, None]
+        # Padding attends to itself, which keeps its softmax finite.
+        visible = (keys <= queries) & ((keys >= self._padding[..., None]) | (keys == queries))
+        return torch.where(visible, 0.0, -torch.inf)[:, None, None]
+
+    @cached_property
+    def _columns(self) -> Int[Tensor, " column"]:
+        return torch.arange(self.stop, device=self.weights.device)
+
+    @cached_property
+    def _padding(self) -> Int[Tensor, "pair 1"]:
+        return torch.tensor(self.padding, device=self.weights.device)[:, None]
+
+    @cached_property
+    def _rotation(self) -> tuple[Tensor, Tensor]:
+        assert self.weights.rotary_frequencies is not None
+        angles = self.places[:, None, :, None, None] * self.weights.rotary_frequencies
+        return angles.cos() * self.weights.rotary_scale, angles.sin() * self.weights.rotary_scale
+
+    def rotate(self, x: PerHead) -> PerHead:
+        if self.weights.rotary_frequencies is None:
+            return x
+        cos, sin = (part[:, :, -x.shape[2] :] for part in self._rotation)
+        half = cos.shape[-1]
+        first, second, rest = x[..., :half], x[..., half : 2 * half], x[..., 2 * half :]
+        return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], dim=-1)
+
+    def past(self, layer: int) -> Float[Tensor, "2 pair kv_head key d_head"]:
+        weights = self.weights
+        past = torch.empty(2, len(self.padding), weights.kv_heads, self.start, weights.d_head, device=weights.device)
+        for row, padding in enumerate(self.padding):
+            if padding:
+                past[:, row, :, :padding] = 0
+            if padding < self.start:
+                past[:, row, :, padding:] = self.prefixes[row][layer, :, :, : self.start - padding]
+        return past
+
+
+class Pass:
+    def __init__(self, window: Window, baseline: Trace | None = None, record: Collection[str] = ()) -> None:
+        self.window, self.weights = window, window.weights
+        self.baseline, self.record = baseline, record
+        self.trace: Trace = {}
+
+    def run(self, tokens: Int[Tensor, "pair column"], layers: int | None = None) -> Stream:
+        """The residual stream in the window after the first `layers` layers, by default all."""
+        window = self.window
+        resid = self.weights.embed(tokens[:, window.start : window.stop], window.places)[:, None]
+        layers = len(self.weights.blocks) if layers is None else layers
+        for layer in range(layers):
+            resid = self.block(layer, resid)
+        self.trace[layers, "resid"] = resid
+        return resid
+
+    def run_variants(self, entries: Sequence[int], last_layer: int | None = None, end_only: bool = False) -> Stream:
+        """Run variants of the baseline. Each joins at its entry layer (ascending), being the baseline until then."""
+        assert self.baseline is not None
+        final_layer = len(self.weights.blocks) - 1
+        resid = self.baseline[0, "resid"][:, :0]
+        for layer in range(entries[0], (final_layer if last_layer is None else last_layer) + 1):
+            if joining := entries.count(layer):
+                resid = torch.cat([resid, self.baseline[layer, "resid"].expand(-1, joining, -1, -1)], dim=1)
+            resid = self.block(layer, resid, end_only and layer == final_layer)
+        return resid
+
+    def block(self, layer: int, resid: Stream, end_only: bool = False) -> Stream:
+        """One layer. With `end_only`, other tokens give their keys and values and are dropped."""
+        self._keep(layer, "resid", resid)
+        attended = self.attention(layer, resid, end_only)
+        resid = resid[:, :, -1:] if end_only else resid
+        middle = resid + attended
+        return middle + self.mlp(layer, resid if self.weights.info.parallel_blocks else middle)
+
+    def attention(self, layer: int, resid: Stream, end_only: bool) -> Stream:
+        weights, window = self.weights, self.window
+        x = weights.blocks[layer].attention_norm(resid)
+        keys, values = self.keys_values(layer, x)
+        queries = window.rotate(self.heads_of(layer, "q", x[:, :, -1:] if end_only else x))
+        pairs, variants, tokens = queries.shape[:3]
+        # Heads that share keys and values, and all variants, meet the past in one product.
+        grouped = (pairs, weights.kv_heads, -1, variants, tokens)
+        queries = (queries * weights.d_head**-0.5).permute(0, 3, 1, 2, 4).contiguous().view(*grouped, weights.d_head)
+        keys, values = (part.permute(0, 3, 1, 2, 4)[:, :, None] for part in (keys, values))
+        scores = queries @ keys.mT
+        if window.start:
+            past_keys, past_values = window.past(layer)
+            scores = torch.cat([(queries.flatten(2, 4) @ past_keys.mT).view(*grouped, window.start), scores], dim=-1)
+        pattern = scores.flatten(1, 2).add_(window.mask[..., -tokens:, :]).softmax(-1)
+        pattern = self.on_pattern(layer, pattern).view(*grouped, window.stop)
+        z = pattern[..., window.start :] @ values
+        if window.start:
+            z += (pattern.flatten(2, 4)[..., : window.start] @ past_values).view(z.shape)
+        z = self.on_heads(layer, z.flatten(1, 2).permute(0, 2, 3, 1, 4))
+        return self.project(layer, "o", z.flatten(-2))
+
+    def keys_values(self, layer: int, x: Stream) -> tuple[PerHead, PerHead]:
+        return self.window.rotate(self.heads_of(layer, "k", x)), self.heads_of(layer, "v", x)
+
+    def heads_of(self, layer: int, name: str, x: Stream) -> PerHead:
+        return self.project(layer, name, x).unflatten(-1, (-1, self.weights.d_head))
+
+    def mlp(self, layer: int, resid: Stream) -> Stream:
+        block = self.weights.blocks[layer]
+        x = block.mlp_norm(resid)
+        if "gate" in block.linears:
+            hidden = self.weights.activation(self.project(layer, "gate", x)).mul_(self.project(layer, "up", x))
+        else:
+            hidden = self.weights.activation(self.project(layer, "up", x))
+        return self.project(layer, "down", hidden)
+
+    def project(self, layer: int, name: str, x: Stream) -> Stream:
+        linear = self.weights.blocks[layer].linears[name]
+        if self.baseline is None:
+            y = linear(x)
+        else:
+            base_x, base_y = (self.baseline[layer, key][:, :, -x.shape[2] :] for key in (f"{name}_in", name))
+            y = linear.change(x - base_x).float().add_(base_y)
+        self._keep(layer, f"{name}_in", x)
+        self._keep(layer, name, y)
+        return y
+
+    def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
+        return pattern
+
+    def on_heads(self, layer: int, z: PerHead) -> PerHead:
+        return z
+
+    def _keep(self, layer: int, name: str, activation: Stream) -> None:
+        if name in self.record:
+            self.trace[layer, name] = activation
+
+
+def variant_tiles(count: int, window: Window) -> list[range]:
+    """Split variants so that a tile fills the matrix units while its activations stay in the processor's cache."""
+    rows = 1024 if window.weights.device.type == "cpu" else 16_384
+    rows_each = len(window.padding) * (window.stop - window.start)
+    tiles = -(-count // max(1, rows // rows_each))
+    return [range(count * tile // tiles, count * (tile + 1) // tiles) for tile in range(tiles)]

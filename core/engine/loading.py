@@ -1,0 +1,91 @@
+"""Loading a model through TransformerLens, and refusing one that the engine would get wrong."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import warnings
+from typing import Any
+
+import psutil
+import torch
+from safetensors import SafetensorError
+
+from ..errors import InputError
+from ..models import ModelInfo
+from ..tasks.dataset import TokenPair
+from ..tasks.vocabulary import vocabulary_of
+from .batch import Batch
+from .forward import Pass
+from .linear import has_bfloat16
+from .weights import Weights
+
+CHECK_PROMPT = "When Ruth and Simon left the hotel, Ruth passed the key to"
+# In log-probability. A wrong architecture is off by whole units; float32 noise on Pythia reaches hundredths.
+CHECK_TOLERANCE = 0.1
+# While loading, the bridge's float32 weights and the engine's copy exist together.
+BYTES_PER_PARAMETER = 9
+
+
+def load_bridge(info: ModelInfo) -> Any:
+    from transformer_lens.model_bridge import TransformerBridge
+    from transformers.utils import logging as transformers_logging
+
+    transformers_logging.disable_progress_bar()
+    transformers_logging.set_verbosity(logging.ERROR)
+    folder = info.folder
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            bridge = TransformerBridge.boot_transformers(
+                str(folder), device="cpu", dtype=torch.float32, trust_remote_code=False
+            )
+    except (OSError, ValueError, RuntimeError, KeyError, SafetensorError) as error:
+        raise InputError(f"{info.title} could not be loaded: {error}") from error
+    return bridge.requires_grad_(False)
+
+
+def pick_device(name: str | None) -> torch.device:
+    """CUDA when it is there. MPS has given wrong signs on these tasks, so it is used only on request."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.ones(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"The device '{name}' cannot be used: {str(error).splitlines()[0]}") from error
+    return device
+
+
+def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool = False) -> Weights:
+    device = pick_device(device_name)
+    _check_memory(info, device)
+    bridge = load_bridge(info)
+    prompt = tuple(vocabulary_of(info).encode(CHECK_PROMPT).ids[: info.max_tokens])
+    expected = bridge(torch.tensor([prompt]))[0, -1].log_softmax(-1)
+    weights = Weights(bridge, info, device, bfloat16=has_bfloat16(device) and not float32)
+    del bridge
+    gc.collect()
+
+    # A window of two tokens checks the cached path as well as the plain one.
+    batch = Batch(weights, [TokenPair(prompt, prompt)], {})
+    found = batch.logits(Pass(batch.window(len(prompt) - 2)).run(batch.clean))[0].log_softmax(-1).cpu()
+    if not (error := (found - expected).abs().max().item()) <= CHECK_TOLERANCE:
+        raise InputError(
+            f"{info.title} is refused on {device}: the engine and TransformerLens disagree by {error:.2g} in "
+            "log-probability on a test prompt. The model has a feature, or the device a fault, that the engine lacks."
+        )
+    for block in weights.blocks:
+        for linear in block.linears.values():
+            _ = linear.change_weight  # Built now that the bridge's memory is free.
+    return weights
+
+
+def _check_memory(info: ModelInfo, device: torch.device) -> None:
+    try:
+        needed = info.parameter_count() * BYTES_PER_PARAMETER
+    except SafetensorError as error:
+        raise InputError(f"The weights of {info.title} are damaged: {error}") from error
+    free = psutil.virtual_memory().available
+    if device.type == "cuda":
+        free = min(free, torch.cuda.mem_get_info(device)[0])
+    if needed > free:
+        raise InputError(f"{info.title} needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free.")

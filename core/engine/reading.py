@@ -1,0 +1,137 @@
+"""Measurements that watch a run: predictions, attribution, attention and what heads write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import methodcaller
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from ..edits import Edit
+from ..tasks.dataset import RIGHT, WRONG
+from .batch import LOGIT_ROWS, Batch
+from .editing import EditedPass, Means
+from .forward import Pass, Pattern, Stream, Trace, Window
+from .weights import Weights
+
+Arrays = dict[str, Tensor | np.ndarray]
+TokenText = Callable[[int], str]
+TOP_TOKENS = 5
+
+
+def _coarse(attention: Tensor) -> Tensor:
+    """Attention is mostly near zero. Rounded to 1/4096, it compresses to a third."""
+    return ((attention * 4096).round() / 4096).half()
+
+
+def _texts(tokens: Tensor, text: TokenText) -> np.ndarray:
+    return np.array([text(token) for token in tokens.flatten().tolist()]).reshape(tokens.shape)
+
+
+def _heads_at(weights: Weights, trace: Trace, token: int) -> Float[Tensor, "pair head d"]:
+    """What every head of the model writes at one token of the window."""
+    z = (trace[layer, "o_in"][:, 0, token].unflatten(-1, (weights.heads, -1)) for layer in range(len(weights.blocks)))
+    return torch.cat([weights.head_outputs(layer, part) for layer, part in enumerate(z)], dim=1)
+
+
+class WatchedPass(EditedPass):
+    """Keeps what `watch` makes of each layer's attention pattern."""
+
+    watch: Callable[[int, Pattern], Tensor | None]
+    seen: list[Tensor]
+
+    def watching(self, watch: Callable[[int, Pattern], Tensor | None], window: Window | None = None) -> WatchedPass:
+        self.watch, self.seen, self.window = watch, [], window or self.window
+        return self
+
+    def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
+        pattern = super().on_pattern(layer, pattern)
+        if (kept := self.watch(layer, pattern)) is not None:
+            self.seen.append(kept)
+        return pattern
+
+
+def evaluate(batch: Batch, edits: Sequence[Edit], means: Means, text: TokenText) -> Arrays:
+    def summary(final: Stream) -> Arrays:
+        probability, top = batch.logits(final).softmax(-1).topk(TOP_TOKENS)
+        correct = np.array([token in pair.right for token, pair in zip(top[:, 0].tolist(), batch.pairs, strict=True)])
+        predictions = {"top": top.int(), "top_text": _texts(top, text), "top_probability": probability}
+        return {"metric": batch.metric(final), "correct": correct, **predictions}
+
+    rows = summary(EditedPass(batch, edits, means).run(batch.clean))
+    if not edits:
+        corrupted = summary(Pass(batch.corrupted_window(batch.width)).run(batch.corrupted))
+        rows |= {f"corrupted_{name}": array for name, array in corrupted.items()}
+    return rows
+
+
+def attribute(batch: Batch, edits: Sequence[Edit], means: Means) -> Arrays:
+    weights, layers = batch.weights, range(len(batch.weights.blocks))
+    run = WatchedPass(batch, edits, means, record=("resid", "o_in", "o", "down"))
+    final = run.watching(lambda _, pattern: pattern[:, :, 0, -1].clone()).run(batch.clean)[:, 0, -1]
+    # With the final norm's scale fixed, the logit difference is a sum over all that was written.
+    direction = weights.final_norm.pull_back(batch.direction, final)
+
+    def read(name: str) -> Float[Tensor, "pair layer"]:
+        return torch.stack([(run.trace[layer, name][:, 0, -1] * direction).sum(-1) for layer in layers], dim=1)
+
+    heads = (_heads_at(weights, run.trace, -1) * direction[:, None]).sum(-1).unflatten(1, (-1, weights.heads))
+    norm_bias = 0 if weights.final_norm.bias is None else batch.direction @ weights.final_norm.bias
+    attention = torch.cat(run.seen, dim=1)
+    right, wrong = (attention * batch.mask(methodcaller("find", name))[:, None] for name in (RIGHT, WRONG))
+    return {
+        "parts": torch.cat([heads, read("down")[..., None]], dim=-1).flatten(1),
+        "bias": read("o") - heads.sum(-1),
+        "start": read("resid")[:, 0] + norm_bias,
+        "total": (weights.final_norm(final) * batch.direction).sum(-1),
+        "to_right": _coarse(right.amax(-1)),
+        "to_wrong": _coarse(wrong.amax(-1)),
+    }
+
+
+def observe(batch: Batch, position: str) -> Arrays:
+    """The pairs must have the position equally far from END."""
+    weights = batch.weights
+    window = batch.window(batch.column_of(position))
+    run = WatchedPass(batch, (), {}, record=("o_in",)).watching(lambda _, pattern: pattern[:, :, 0, 0].clone(), window)
+    final = run.run(batch.clean)[:, 0, 0]
+    tokens = pad_sequence([torch.tensor([p.clean[index] for index in p.marked]) for p in batch.pairs], batch_first=True)
+    # Raising every logit alike changes no prediction, so the mean token is the zero.
+    unembeddings = weights.unembed.weight[tokens.to(weights.device)] - weights.mean_unembedding
+    directions = weights.final_norm.pull_back(unembeddings, final[:, None])
+    attention = [row[:, pad:].T for row, pad in zip(torch.cat(run.seen, dim=1), batch.padding, strict=True)]
+    writes = _heads_at(weights, run.trace, 0) @ directions.mT
+    for row, pair in enumerate(batch.pairs):
+        writes[row, :, len(pair.marked) :] = 0
+    return {"attention": _coarse(pad_sequence(attention, batch_first=True).mT), "writes": _coarse(writes)}
+
+
+def patterns(batch: Batch, only_layer: int | None) -> Arrays:
+    """The pairs must be equally long."""
+
+    def watch(layer: int, pattern: Pattern) -> Tensor | None:
+        return _coarse(pattern[:, :, 0]) if only_layer in (None, layer) else None
+
+    run = WatchedPass(batch, (), {}).watching(watch, batch.window(0))
+    run.run(batch.clean, layers=None if only_layer is None else only_layer + 1)
+    return {"attention": torch.cat(run.seen, dim=1)}
+
+
+def promote(batch: Batch, text: TokenText) -> Arrays:
+    weights = batch.weights
+    run = Pass(batch.window(batch.width - 1), record=("o_in",))
+    run.run(batch.clean)
+    written = _heads_at(weights, run.trace, -1)
+    if weights.final_norm.centres:
+        written = written - written.mean(-1, keepdim=True)
+    promoted, demoted = [], []
+    for rows in (written * weights.final_norm.gain).flatten(0, 1).split(LOGIT_ROWS):
+        logits = weights.unembed(rows)
+        promoted.append(logits.topk(TOP_TOKENS).indices)
+        demoted.append(logits.topk(TOP_TOKENS, largest=False).indices)
+    shape = (*written.shape[:2], TOP_TOKENS)
+    return {"promoted": _texts(torch.cat(promoted).view(shape), text), "demoted": _texts(torch.cat(demoted).view(shape), text)}

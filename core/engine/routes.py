@@ -1,0 +1,42 @@
+"""Which of a head's inputs carries the difference between the prompts: the tracer's cheap, exact scout."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+
+import torch
+from torch import Tensor
+
+from ..components import HEAD_INPUTS, Receiver
+from ..measurements import Routes
+from .batch import Batch
+from .forward import EVERYTHING, Pass, PerHead, Stream, Trace, Window, variant_tiles
+
+
+def try_routes(batch: Batch, routes: Routes) -> Generator[None, None, dict[str, Tensor]]:
+    """The pairs must have the position equally far from END."""
+    column = batch.column_of(routes.position)
+    window = batch.window(column)
+    clean, corrupted = Pass(window, record=EVERYTHING), Pass(batch.corrupted_window(column), record=HEAD_INPUTS)
+    final = clean.run(batch.clean)
+    corrupted.run(batch.corrupted)
+    score, receivers, patched = batch.scorer(final), list(map(Receiver.parse, routes.receivers)), []
+    for tile in variant_tiles(len(receivers), window):
+        run = _RoutePass(window, clean.trace, corrupted.trace, receivers[tile.start : tile.stop])
+        patched.append(score(run.run_variants([receiver.component.layer for receiver in run.receivers])))
+        yield
+    return {"change": torch.cat(patched, dim=1) - score(final)}
+
+
+class _RoutePass(Pass):
+    def __init__(self, window: Window, clean: Trace, corrupted: Trace, receivers: Sequence[Receiver]) -> None:
+        super().__init__(window, clean)
+        self.corrupted, self.receivers = corrupted, receivers
+
+    def heads_of(self, layer: int, name: str, x: Stream) -> PerHead:
+        inputs = super().heads_of(layer, name, x)
+        corrupted = self.corrupted[layer, name][:, 0, -x.shape[2]].unflatten(-1, inputs.shape[-2:])
+        for variant, receiver in enumerate(self.receivers):
+            if (receiver.component.layer, receiver.input) == (layer, name):
+                inputs[:, variant, 0, self.weights.slot(receiver)] = corrupted[:, self.weights.slot(receiver)]
+        return inputs

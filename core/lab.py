@@ -1,0 +1,115 @@
+"""The one way to a result, for pages, the command line, Python callers and precomputation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from . import shipped
+from .errors import InputError
+from .measurements import Request, Result
+from .models import ModelInfo, NotDownloadedError, full_name
+from .runner import ACTIVATION_BYTES, Runner
+from .store import Store, user_cache
+from .tasks.dataset import Dataset
+from .tasks.pairs import Task
+from .tasks.tokenise import tokenise
+
+T = TypeVar("T")
+Compute = Callable[[Sequence[Request]], None]
+
+
+class NotComputedError(Exception):
+    """Raised by a lab that only reads. Compute the requests, then ask again."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        super().__init__(f"{len(requests)} results are not stored.")
+        self.requests = requests
+
+
+class Lab:
+    """Reads results from a store. Given `compute`, it also downloads and computes what is not there."""
+
+    def __init__(self, store: Store, compute: Compute | None = None, manifest: Path = shipped.SHIPPED) -> None:
+        self.store, self.compute = store, compute
+        # Pins the revisions even when shipped results are not used.
+        self.known_models = shipped.read_models(manifest)
+        self._dataset = lru_cache(maxsize=32)(self._make_dataset)
+
+    def reader(self) -> Lab:
+        """The same results, with nothing ever computed or downloaded."""
+        if self.compute is None:
+            return self
+        reader = Lab(self.store)
+        reader.known_models = self.known_models
+        return reader
+
+    def model(self, name: str) -> ModelInfo:
+        name = full_name(name)
+        return self.known_models.get(name) or self.with_files(lambda: ModelInfo.read(name))
+
+    def dataset(self, model: ModelInfo, task: Task, n: int | None = None, seed: int = 0) -> Dataset:
+        """The first n pairs; by default the paper's number, or all of a user's."""
+        if n is not None and n < 1:
+            raise InputError(f"The number of pairs must be at least 1, not {n}.")
+        dataset = self._dataset(model, task, n if task.built_in and n and n > task.size else None, seed)
+        return dataset if n is None else dataset.first(n)
+
+    def results(self, requests: Sequence[Request]) -> list[Result]:
+        # A damaged shard shows only when it is read, and another process may be joining shards: hence a retry.
+        for _ in range(3):
+            stored = [self.store.read(request) for request in requests]
+            missing = [r for r, result in zip(requests, stored, strict=True) if len(result or ()) < len(r.dataset)]
+            if not missing:
+                return [result for result in stored if result]
+            if (compute := self.compute) is None:
+                raise NotComputedError(missing)
+            self.with_files(lambda: compute(missing))  # noqa: B023 - Called at once.
+        raise InputError("The results do not fit in the cache. Use fewer pairs.")
+
+    def with_files(self, work: Callable[[], T]) -> T:
+        """Do work that needs models' files, downloading them first if this lab may."""
+        fetched = set()
+        while True:
+            try:
+                return work()
+            except NotDownloadedError as absent:
+                if self.compute is None or absent.name in fetched:
+                    raise
+                from .download import download
+
+                download(absent.name, absent.revision)
+                fetched.add(absent.name)
+
+    def _make_dataset(self, model: ModelInfo, task: Task, n: int | None, seed: int) -> Dataset:
+        root = self.store.shipped
+        stored = shipped.read_dataset(root, model, task) if root and task.built_in and not n and not seed else None
+        return stored or self.with_files(lambda: tokenise(model, task, n, seed))
+
+
+class LocalLab(Lab):
+    """Computes in this process, with a progress bar on a terminal."""
+
+    def __init__(
+        self,
+        cache: bool = True,
+        device: str | None = None,
+        float32: bool = False,
+        activation_bytes: int = ACTIVATION_BYTES,
+        store: Store | None = None,
+    ) -> None:
+        # Stored sweeps may have used bfloat16, so a caller who asks for float32 is never served them.
+        store = store or (Store(shipped.SHIPPED, user_cache()) if cache and not float32 else Store(None, None))
+        super().__init__(store, self._compute)
+        self.runner = Runner(store, device, float32, activation_bytes)
+
+    def _compute(self, requests: Sequence[Request]) -> None:
+        from tqdm.auto import tqdm
+
+        with tqdm(unit=" pairs", leave=False, disable=None, delay=1) as bar:
+            for progress in self.runner.steps(requests):
+                bar.total = progress.total or None
+                bar.set_description(progress.activity, refresh=False)
+                bar.update(max(0, progress.done - bar.n))

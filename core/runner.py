@@ -1,0 +1,100 @@
+"""The owner of the model: computes what the store lacks, a short step at a time."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from .measurements import Request
+from .models import ModelInfo
+from .store import Store
+from .tasks.dataset import TokenPair
+
+if TYPE_CHECKING:
+    from .engine.engine import Engine
+
+# Requests on the same pairs take turns by block, so each block's keys and values are computed once.
+BLOCK_PAIRS = 100
+# Holds one block of Colored Objects on GPT-2 Medium.
+ACTIVATION_BYTES = 1_250_000_000
+
+
+@dataclass(frozen=True)
+class Progress:
+    activity: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass
+class Runner:
+    store: Store
+    device: str | None = None
+    float32: bool = False
+    activation_bytes: int = ACTIVATION_BYTES
+    # Results are stored about this often. Longer chunks compute faster; shorter ones show sooner.
+    chunk_seconds: float = 10.0
+    first_chunk: int = 32
+
+    def __post_init__(self) -> None:
+        self.engine: Engine | None = None
+        self.loading_seconds = 0.0
+        self._chunks: WeakValueDictionary[str, Iterator[None]] = WeakValueDictionary()
+
+    def holds(self, model: ModelInfo) -> bool:
+        return self.engine is not None and self.engine.weights.info == model
+
+    def load(self, model: ModelInfo) -> Engine:
+        if self.engine is None or not self.holds(model):
+            started = time.perf_counter()
+            model.folder  # noqa: B018 - Fails at once if the files are absent, before the slow imports.
+            from .engine.engine import Engine
+            from .engine.loading import load_weights
+
+            self.engine = None
+            gc.collect()
+            self.engine = Engine(load_weights(model, self.device, self.float32), self.activation_bytes)
+            self.loading_seconds += time.perf_counter() - started
+        return self.engine
+
+    def steps(self, requests: Sequence[Request]) -> Iterator[Progress]:
+        """Stopping between any two steps loses at most the chunk in hand."""
+        done, total = 0, sum(len(self.store.lacking(request)) for request in requests)
+
+        def source(request: Request) -> tuple[str, str]:
+            return request.dataset.model.name, request.dataset.task.key
+
+        for _, grouped in groupby(sorted(requests, key=source), key=source):
+            sizes = dict.fromkeys(grouped, self.first_chunk)
+            for start in range(0, max(len(request.dataset) for request in sizes), BLOCK_PAIRS):
+                for request in sizes:
+                    model, activity = request.dataset.model, request.measurement.activity
+                    while pairs := self.store.lacking(request, request.dataset.pairs[start : start + BLOCK_PAIRS]):
+                        if not self.holds(model):
+                            yield Progress(f"Loading {model.title}")
+                            self.load(model)
+                        yield Progress(activity, done, total)
+                        # Two jobs that want the same request push the same chunk along.
+                        chunk = self._chunks.setdefault(request.key, self._compute(request, pairs[: sizes[request]]))
+                        started = time.perf_counter()
+                        for _ in chunk:
+                            yield Progress(activity, done, total)
+                        del chunk
+                        finished = len(pairs) - len(self.store.lacking(request, pairs))
+                        done += finished
+                        fitting = finished * self.chunk_seconds / (time.perf_counter() - started)
+                        sizes[request] = max(1, round(min(fitting, 10 * sizes[request])))
+            for request in sizes:
+                self.store.tidy(request)
+
+    def _compute(self, request: Request, pairs: list[TokenPair]) -> Iterator[None]:
+        try:
+            rows = yield from self.load(request.dataset.model).measure(request, pairs)
+            self.store.add(request, pairs, rows)
+        finally:
+            self._chunks.pop(request.key, None)

@@ -1,0 +1,66 @@
+"""What `cache/` holds besides results: the models' revisions and shapes, and the tokenised pairs."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import logging
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+
+from .models import ModelInfo
+from .store import FORMAT, model_slug, write_atomically
+from .tasks.dataset import Dataset, TokenPair
+from .tasks.pairs import Task
+
+SHIPPED = Path(__file__).resolve().parent.parent / "cache"
+log = logging.getLogger(__name__)
+
+
+def _read(path: Path) -> dict:
+    """The file's content, or nothing if it is absent or damaged: all of it can be made again from the model."""
+    try:
+        content = json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+        if content["format"] != FORMAT:
+            raise ValueError("it has another format")
+    except FileNotFoundError:
+        return {}
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zlib.error) as error:
+        log.warning("%s is unusable (%s) and is ignored.", path, error)
+        return {}
+    return dict(content)
+
+
+def _pairs_path(root: Path, model: ModelInfo, task: Task) -> Path:
+    return root / model_slug(model.name) / f"pairs-{task.key}.json.gz"
+
+
+def read_models(root: Path) -> dict[str, ModelInfo]:
+    return {entry["name"]: ModelInfo(**entry) for entry in _read(root / "manifest.json").get("models", [])}
+
+
+def write_model(root: Path, model: ModelInfo) -> None:
+    models = read_models(root) | {model.name: model}
+    manifest = {"format": FORMAT, "models": [asdict(models[name]) for name in sorted(models)]}
+    write_atomically(root / "manifest.json", f"{json.dumps(manifest, indent=2)}\n".encode())
+
+
+def read_dataset(root: Path, model: ModelInfo, task: Task) -> Dataset | None:
+    content = _read(_pairs_path(root, model, task))
+    if content.get("revision") != model.revision:
+        return None
+
+    def pair(entry: dict) -> TokenPair:
+        entry["positions"] = {name: tuple(indices) for name, indices in entry["positions"].items()}
+        return TokenPair(**{name: tuple(v) if isinstance(v, list) else v for name, v in entry.items()})
+
+    texts = {int(token): text for token, text in content["texts"].items()}
+    return Dataset(model, task, tuple(map(pair, content["pairs"])), texts)
+
+
+def write_dataset(root: Path, dataset: Dataset) -> None:
+    pairs = [asdict(pair) for pair in dataset.pairs]
+    content = {"format": FORMAT, "revision": dataset.model.revision, "texts": dataset.texts, "pairs": pairs}
+    # With no time stamp, the same pairs give the same bytes.
+    write_atomically(_pairs_path(root, dataset.model, dataset.task), gzip.compress(json.dumps(content).encode(), mtime=0))

@@ -1,0 +1,68 @@
+"""A model, a task and a number of pairs: what every analysis starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from .errors import InputError
+from .lab import Lab
+from .measurements import Measurement, Request, Result
+from .models import ModelInfo
+from .tasks.dataset import Dataset
+from .tasks.pairs import Task
+
+
+@dataclass(frozen=True)
+class Study:
+    """With no `n`, a measurement uses all the pairs that ship for it, or else its usual number."""
+
+    lab: Lab = field(compare=False, repr=False)
+    model: ModelInfo
+    task: Task
+    n: int | None = None
+    seed: int = 0
+    # Leading pairs to pass over, so that a result can be tested on pairs it was not found on.
+    skip: int = 0
+
+    @property
+    def dataset(self) -> Dataset:
+        dataset = self.lab.dataset(self.model, self.task, self.n and self.n + self.skip, self.seed)
+        return dataset.select(range(self.skip, len(dataset))) if self.skip else dataset
+
+    def split(self, first: int, second: int) -> tuple[Study, Study]:
+        """Two studies with no pair in common, of at most these sizes. The first takes at most half of the pairs."""
+        total = len(self.dataset)
+        if total < 4:
+            raise InputError(f"This needs at least 4 pairs, to keep some apart for testing, and there are {total}.")
+        first = min(first, total // 2)
+        return replace(self, n=first), replace(self, n=min(second, total - first), skip=self.skip + first)
+
+    def on(self, task: Task) -> Study:
+        return replace(self, task=task)
+
+    def at_most(self, n: int) -> Study:
+        return replace(self, n=min(n, self.n or n))
+
+    def request(self, measurement: Measurement) -> Request:
+        dataset = self.dataset
+        if self.n is None:
+            usual = measurement.usual_pairs
+            shipped = self.lab.store.shipped_count(Request(measurement.checked(dataset.first(usual)), dataset))
+            dataset = dataset.first(max(usual, shipped))
+        return Request(measurement.checked(dataset), dataset)
+
+    def get(self, measurement: Measurement) -> Result:
+        return self.get_all([measurement])[0]
+
+    def get_all(self, measurements: Sequence[Measurement]) -> list[Result]:
+        """Asking together lets the measurements share each pair's clean run."""
+        return self.lab.results([self.request(measurement) for measurement in measurements])
+
+    def get_for_pair(self, measurement: Measurement, index: int) -> Result:
+        dataset = self.dataset.select([index])
+        return self.lab.results([Request(measurement.checked(dataset), dataset)])[0]
+
+    def so_far(self, measurement: Measurement) -> Result | None:
+        """The result on the pairs that are finished. Computes nothing."""
+        return self.lab.store.read(self.request(measurement))

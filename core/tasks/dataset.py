@@ -1,0 +1,148 @@
+"""Tokenised pairs with named positions: all that the engine sees of a task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Int
+
+from ..errors import InputError
+from ..models import ModelInfo
+from .pairs import Metric, Task, digest
+
+END, DIFF, RIGHT, WRONG = "END", "DIFF", "RIGHT", "WRONG"
+EVERYWHERE = "ALL"
+MEANINGS = {
+    END: "the last token",
+    DIFF: "the first token at which the prompts differ",
+    RIGHT: "the last mention of the answer",
+    WRONG: "the last mention of each wrong option",
+}
+
+
+@dataclass(frozen=True)
+class TokenPair:
+    clean: tuple[int, ...]
+    corrupted: tuple[int, ...]
+    # The metric sets these two groups of tokens against each other. The first of each is the pair's answer.
+    right: tuple[int, ...] = ()
+    wrong: tuple[int, ...] = ()
+    options: tuple[int, ...] = ()
+    metric: Metric = "logit difference"
+    positions: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    row: int = 0
+
+    @cached_property
+    def key(self) -> str:
+        """Covers all that a result can depend on, so equal pairs share their stored results."""
+        return digest([self.clean, self.corrupted, self.right, self.wrong, self.options, self.metric, self.positions])
+
+    @property
+    def diff(self) -> int:
+        return self.positions[DIFF][0]
+
+    @cached_property
+    def marked(self) -> list[int]:
+        """Every token that has a name."""
+        return sorted({index for indices in self.positions.values() for index in indices})
+
+    def find(self, position: str) -> tuple[int, ...]:
+        """The tokens at a named or numbered position; none if this pair lacks it."""
+        length = len(self.clean)
+        if position == EVERYWHERE:
+            return tuple(range(length))
+        if re.fullmatch(r"-?\d{1,9}", position):
+            return (int(position) % length,) if -length <= int(position) < length else ()
+        return self.positions.get(position, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    model: ModelInfo
+    task: Task
+    pairs: tuple[TokenPair, ...]
+    # The text of every token in use, so that prompts can be shown with no tokenizer.
+    texts: dict[int, str]
+    # What the user should know: skipped rows, duplicates, answers scored by their first token.
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def first(self, n: int) -> Dataset:
+        return replace(self, pairs=self.pairs[:n])
+
+    def select(self, indices: Iterable[int]) -> Dataset:
+        return replace(self, pairs=tuple(self.pairs[index] for index in indices))
+
+    @cached_property
+    def key(self) -> str:
+        return digest([pair.key for pair in self.pairs])
+
+    def tokens(self, ids: Iterable[int]) -> list[str]:
+        return [self.texts[token] for token in ids]
+
+    def text(self, ids: Iterable[int]) -> str:
+        return "".join(self.tokens(ids))
+
+    @cached_property
+    def position_names(self) -> list[str]:
+        """The positions that every pair has, in reading order."""
+        first = self.pairs[0].positions
+        shared = [name for name in first if all(name in pair.positions for pair in self.pairs)]
+        return sorted(shared, key=lambda name: first[name][0])
+
+    @cached_property
+    def single_positions(self) -> list[str]:
+        """The positions that are one token in every pair."""
+        return [name for name in self.position_names if all(len(pair.positions[name]) == 1 for pair in self.pairs)]
+
+    @cached_property
+    def clusters(self) -> Int[np.ndarray, " pair"]:
+        """Which pairs are resampled together."""
+        if self.task.cluster_tag is None:
+            return np.arange(len(self))
+        return np.unique([pair.tags[self.task.cluster_tag] for pair in self.pairs], return_inverse=True)[1]
+
+    def locate(self, position: str) -> list[tuple[int, ...]]:
+        """The position's tokens in each pair, or an error that names a pair without it."""
+        found = [pair.find(position) for pair in self.pairs]
+        if all(found):
+            return found
+        lacking = self.pairs[found.index(())]
+        if position.lstrip("-").isdigit():
+            raise InputError(
+                f"Position {position} is outside pair {lacking.row}, whose tokens are 0 to {len(lacking.clean) - 1}."
+            )
+        subject = f"Pair {lacking.row} of {self.task.title}" if any(found) else self.task.title
+        meaning = f" ({MEANINGS[position]})" if position in MEANINGS else ""
+        raise InputError(
+            f"{subject} has no position '{position}'{meaning}. "
+            f"Use {', '.join(self.position_names)} or a token's number."
+        )
+
+    def locate_one(self, position: str) -> list[int]:
+        found = self.locate(position)
+        if (most := max(map(len, found))) > 1:
+            raise InputError(
+                f"{position} covers {most} tokens, and one is needed here. "
+                f"Use {', '.join(self.single_positions)} or a token's number."
+            )
+        return [indices[0] for indices in found]
+
+    def common_name(self, position: str) -> str:
+        """END or DIFF where the position is just another name for it, so that both share one result."""
+        found = self.locate(position)
+        return next((name for name in (END, DIFF) if found == [p.find(name) for p in self.pairs]), position)
+
+    def own_name(self, position: str) -> str:
+        """The task's own name for DIFF, such as S2, where it has one."""
+        if position != DIFF:
+            return position
+        aliases = (name for name in self.single_positions if name not in MEANINGS)
+        return next((name for name in aliases if self.common_name(name) == DIFF), DIFF)

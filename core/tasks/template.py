@@ -1,0 +1,107 @@
+"""Pairs from a template with slots and word lists."""
+
+from __future__ import annotations
+
+import random
+import re
+import unicodedata
+from dataclasses import astuple, dataclass
+from itertools import islice
+
+from ..errors import InputError
+from .dataset import EVERYWHERE, MEANINGS
+from .pairs import MAX_CHARACTERS, MAX_PAIRS, SLOT, Pair, distinct, fill
+
+_SLOT_NAME = re.compile(r"(?P<draw>(?P<list>.*?)\d*)(?P<partner>_partner)?")
+
+
+@dataclass(frozen=True)
+class Template:
+    """`{name1}` and `{name2}` are different words of the list `name`. For a word `a=b`, `{name1_partner}` is `b`.
+
+    `words` has one list a line: `name: Ann, Ben, Kate`.
+    """
+
+    clean: str
+    corrupted: str
+    answer: str
+    corrupted_answer: str
+    words: str
+
+    def pairs(self, n: int = 200, seed: int = 0) -> list[Pair]:
+        """Distinct pairs: n, or all there are if that is fewer."""
+        if not 1 <= n <= MAX_PAIRS:
+            raise InputError(f"The number of pairs must be from 1 to {MAX_PAIRS:,}, not {n:,}.")
+        # In the validator's form already, so that the slots' offsets still hold there.
+        *forms, words = (unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)) for text in astuple(self))
+        if max(map(len, forms)) > MAX_CHARACTERS:
+            raise InputError(f"A template is over the limit of {MAX_CHARACTERS:,} characters.")
+        if forms[0] == forms[1]:
+            raise InputError("The corrupted template equals the clean one. Change the slot that the corruption swaps.")
+        lists = _word_lists(words)
+        slots = {name: _parse_slot(name, lists) for form in forms for name in SLOT.findall(form)}
+        draws = {name: sorted({slot["draw"] for slot in slots.values() if slot["list"] == name}) for name in lists}
+        for name, drawn in draws.items():
+            if len(drawn) > len(lists[name]):
+                raise InputError(f"The list '{name}' needs {len(drawn)} different words and has {len(lists[name])}.")
+        rng = random.Random(seed)
+
+        def draw() -> Pair:
+            picked = {}
+            for name, drawn in draws.items():
+                picked |= dict(zip(drawn, rng.sample(lists[name], len(drawn)), strict=True))
+            filling = {name: picked[slot["draw"]][bool(slot["partner"])] for name, slot in slots.items()}
+            (clean, ends), *others = (fill(form, filling) for form in forms)
+            marks = {
+                slot.upper() + (f"_{mention}" if mention > 1 else ""): (offset,)
+                for slot, offsets in ends.items()
+                for mention, offset in enumerate(offsets, start=1)
+            }
+            corrupted, answer, corrupted_answer = (text for text, _ in others)
+            return Pair(clean, corrupted, answer, corrupted_answer, marks=marks)
+
+        return list(islice(distinct(draw), n))
+
+
+def _word_lists(text: str) -> dict[str, list[tuple[str, str]]]:
+    lists = {}
+    for line in filter(str.strip, text.splitlines()):
+        name, colon, words = (part.strip() for part in line.partition(":"))
+        if not colon or not re.fullmatch(r"\w*[^\W\d]", name):
+            raise InputError(f"'{line[:40]}' is not a word list. Write a name that ends in a letter, then ': a, b, c'.")
+        if name.lower() in lists:
+            raise InputError(f"There are two word lists called '{name}'.")
+        entries = (word.partition("=") for word in words.split(",") if word.strip())
+        lists[name.lower()] = list(dict.fromkeys((word.strip(), partner.strip()) for word, _, partner in entries))
+    return lists
+
+
+def _parse_slot(name: str, lists: dict[str, list[tuple[str, str]]]) -> re.Match[str]:
+    slot = _SLOT_NAME.fullmatch(name.lower())
+    if name.upper() in (*MEANINGS, EVERYWHERE):
+        raise InputError(f"The slot {{{name}}} has the name of a built-in position. Call it something else.")
+    if not slot or slot["list"] not in lists:
+        raise InputError(f"The slot {{{name}}} has no word list. The lists are: {', '.join(lists) or 'none'}.")
+    if slot["partner"] and (alone := [word for word, partner in lists[slot["list"]] if not partner]):
+        raise InputError(f"{{{name}}} needs a partner for each word, and '{alone[0]}' has none. Write word=partner.")
+    return slot
+
+
+EXAMPLES = {
+    "Who owns it?": Template(
+        clean="{name1} has the {thing1}. {name2} has the {thing2}. The {thing1} belongs to",
+        corrupted="{name1} has the {thing1}. {name2} has the {thing2}. The {thing2} belongs to",
+        answer="{name1}",
+        corrupted_answer="{name2}",
+        words="name: John, Mary, Tom, James, Dan, Paul, Sam, Alice, Mark, David\n"
+        "thing: key, ball, book, ring, map, coat, lamp, cup",
+    ),
+    "Opposites": Template(
+        clean="The opposite of up is down. The opposite of {word1} is",
+        corrupted="The opposite of up is down. The opposite of {word2} is",
+        answer="{word1_partner}",
+        corrupted_answer="{word2_partner}",
+        words="word: hot=cold, big=small, fast=slow, good=bad, rich=poor, light=dark, high=low, long=short, "
+        "strong=weak, wet=dry, early=late, happy=sad, left=right, open=closed, full=empty",
+    ),
+}

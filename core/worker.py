@@ -1,0 +1,173 @@
+"""One background thread that owns the model and shares it between visitors' jobs, a short step at a time.
+
+A job is any function that reads results. The worker calls it, computes what it found missing, and calls it
+again until it returns. Pages call the same function once the job is over, so a job has no value to lose.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+
+from .errors import InputError
+from .lab import NotComputedError
+from .models import ModelInfo, NotDownloadedError
+from .runner import Progress, Runner
+
+MAX_JOBS = 32
+MAX_JOBS_A_VISITOR = 6
+# This many long jobs take turns; the others wait. A job is quick, and goes first, until it has used this much time.
+LONG_JOBS = 3
+QUICK_SECONDS = 1.5
+# A job that no page has asked about for this long gives way to those that someone is waiting for.
+WATCHED_SECONDS = 3.0
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Job:
+    key: Hashable
+    title: str
+    work: Callable[[], object]
+    visitors: set[str] = field(default_factory=set)
+    progress: Progress = field(default_factory=lambda: Progress("Starting"))
+    error: Exception | None = None
+    over: threading.Event = field(default_factory=threading.Event)
+    model: ModelInfo | None = None
+    steps: Iterator[None] | None = None
+    spent: float = 0.0
+    watched: float = field(default_factory=time.monotonic)
+    # When the current round of pairs began, and when its count last rose.
+    began: float = 0.0
+    advanced: float = 0.0
+
+    @property
+    def seconds_left(self) -> float | None:
+        progress = self.progress
+        if not progress.done:
+            return None
+        finish = self.began + (self.advanced - self.began) * progress.total / progress.done
+        return max(0.0, finish - time.monotonic())
+
+    def report(self, progress: Progress) -> None:
+        if not progress.done and (self.progress.done or not self.progress.total):
+            self.began = time.monotonic()
+        elif progress.done != self.progress.done:
+            self.advanced = time.monotonic()
+        self.progress = progress
+
+
+class Worker:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self._jobs: dict[Hashable, Job] = {}
+        self._changed = threading.Condition()
+        threading.Thread(target=self._serve, name="model-worker", daemon=True).start()
+
+    def submit(self, key: Hashable, title: str, work: Callable[[], object], visitor: str) -> Job:
+        """Start the job, or join the one with this key."""
+        with self._changed:
+            if key not in self._jobs:
+                # A visitor who has moved on from many views gives up the oldest. Its finished pairs stay stored.
+                for old in self.jobs_of(visitor)[: 1 - MAX_JOBS_A_VISITOR]:
+                    self.cancel(old, visitor)
+                if len(self._jobs) >= MAX_JOBS:
+                    raise InputError(f"The queue is full, with {MAX_JOBS} jobs. Try again in a minute.")
+                self._jobs[key] = Job(key, title, work)
+            job = self._jobs[key]
+            job.visitors.add(visitor)
+            job.watched = time.monotonic()
+            self._changed.notify()
+            return job
+
+    def cancel(self, job: Job, visitor: str) -> None:
+        """The job stops when no visitor wants it any more."""
+        with self._changed:
+            job.visitors.discard(visitor)
+            if not job.visitors:
+                self._finish(job)
+
+    def jobs_of(self, visitor: str) -> list[Job]:
+        with self._changed:
+            return [job for job in self._jobs.values() if visitor in job.visitors]
+
+    def place(self, job: Job) -> int:
+        """The job's place in the queue, or 0 if it is being worked on. Also marks it as waited for."""
+        with self._changed:
+            job.watched = time.monotonic()
+            running, waiting = self._schedule()
+            return waiting.index(job) + 1 if job in waiting and running else 0
+
+    def _schedule(self) -> tuple[list[Job], list[Job]]:
+        now = time.monotonic()
+        jobs = sorted(self._jobs.values(), key=lambda job: now - job.watched > WATCHED_SECONDS)
+        wanted = [job for job in jobs if now - job.watched <= WATCHED_SECONDS] or jobs
+        # The oldest job chooses the model, so no job waits for ever and models are not swapped at every step.
+        model = next((job.model for job in wanted if job.model), None)
+        able = [job for job in wanted if job.model in (None, model)]
+        quick = [job for job in able if job.spent < QUICK_SECONDS]
+        running = quick + [job for job in able if job not in quick][:LONG_JOBS]
+        return running, [job for job in jobs if job not in running]
+
+    def _serve(self) -> None:
+        turn = 0
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._jobs)
+                running, waiting = self._schedule()
+                turn += 1
+                job = min(running, key=lambda job: job.spent) if running[0].spent < QUICK_SECONDS else running[turn % len(running)]
+                if job.model and not self.runner.holds(job.model):
+                    # A paused job would keep the old model in memory. It starts again from its stored pairs.
+                    for other in waiting:
+                        other.steps = other.steps if other.model == job.model else None
+            self._step(job)
+            del job, running, waiting
+
+    def _step(self, job: Job) -> None:
+        started, loading = time.monotonic(), self.runner.loading_seconds
+        try:
+            job.steps = job.steps or self._steps(job)
+            next(job.steps)
+        except StopIteration:
+            self._finish(job)
+        except Exception as error:
+            if not isinstance(error, InputError):
+                log.exception("A job failed.")
+                error = InputError(f"The computation failed ({type(error).__name__}: {error}).")
+            # Without its traceback, which would keep the model's tensors alive.
+            job.error = NotDownloadedError(error.name, error.revision) if isinstance(error, NotDownloadedError) else InputError(str(error))
+            self._finish(job)
+        job.spent += time.monotonic() - started - (self.runner.loading_seconds - loading)
+        if job.over.is_set():
+            job.steps = None
+
+    def _steps(self, job: Job) -> Iterator[None]:
+        attempts: Counter[tuple[str, str]] = Counter()
+        while True:
+            try:
+                job.work()
+                return
+            except NotComputedError as missing:
+                job.model = missing.requests[0].dataset.model
+                requests = [request for request in missing.requests if request.dataset.model == job.model]
+            attempts.update({(request.key, request.dataset.key) for request in requests})
+            if max(attempts.values()) > 3:
+                raise InputError("The results do not fit in the cache. Use fewer pairs.")
+            job.model.folder  # noqa: B018 - Fails now if the files are absent, and not after a wait in the queue.
+            yield
+            for progress in self.runner.steps(requests):
+                job.report(progress)
+                yield
+
+    def _finish(self, job: Job) -> None:
+        with self._changed:
+            if self._jobs.get(job.key) is job:
+                del self._jobs[job.key]
+            if job.steps is not None and not job.steps.gi_running:  # type: ignore[attr-defined]
+                job.steps = None
+            job.over.set()
