@@ -1,0 +1,25 @@
+"""Circuit Reuse: exact path patching and what can be built on it. Names load lazily, so importing is instant."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "open_study": "api",
+    "make_task": "api",
+    "read_task": "api",
+    "open_work": "api",
+    "LocalLab": "lab",
+    "InputError": "errors",
+    "Edit": "edits",
+    "Patch": "measurements",
+    "Evaluate": "measurements",
+    "Template": "tasks.template",
+    "Comparison": "analysis.comparison",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -36,6 +37,7 @@ class Lab:
         self.store, self.compute = store, compute
         # Pins the revisions even when shipped results are not used.
         self.known_models = shipped.read_models(manifest)
+        self.download_seconds = 0.0
         self._dataset = lru_cache(maxsize=32)(self._make_dataset)
 
     def reader(self) -> Lab:
@@ -80,7 +82,9 @@ class Lab:
                     raise
                 from .download import download
 
+                started = time.perf_counter()
                 download(absent.name, absent.revision)
+                self.download_seconds += time.perf_counter() - started
                 fetched.add(absent.name)
 
     def _make_dataset(self, model: ModelInfo, task: Task, n: int | None, seed: int) -> Dataset:
@@ -104,6 +108,10 @@ class LocalLab(Lab):
         store = store or (Store(shipped.SHIPPED, user_cache()) if cache and not float32 else Store(None, None))
         super().__init__(store, self._compute)
         self.runner = Runner(store, device, float32, activation_bytes)
+
+    @property
+    def loading_seconds(self) -> float:
+        return self.download_seconds + self.runner.loading_seconds
 
     def _compute(self, requests: Sequence[Request]) -> None:
         from tqdm.auto import tqdm

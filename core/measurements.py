@@ -57,10 +57,6 @@ class Patch(Measurement):
         if self.hold not in get_args(Hold):
             raise InputError(f"Cannot hold '{self.hold}'. Choose from {', '.join(get_args(Hold))}.")
 
-    def __str__(self) -> str:
-        held = {"heads": "", "all": ", MLPs frozen", "nothing": ", total effect"}[self.hold]
-        return f"{'the logits' if self.to_logits else ', '.join(self.receivers)} at {self.position}{held}"
-
     @property
     def to_logits(self) -> bool:
         return self.receivers == (LOGITS,)

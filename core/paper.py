@@ -9,7 +9,9 @@ from .measurements import Patch
 from .models import MEDIUM, SMALL
 from .tasks.dataset import END, WRONG
 
-CITATION = 'Merullo, Eickhoff and Pavlick, "Circuit Component Reuse Across Tasks in Transformer Language Models", ICLR 2024'
+CITATION = (
+    'Merullo, Eickhoff and Pavlick, "Circuit Component Reuse Across Tasks in Transformer Language Models", ICLR 2024'
+)
 
 # GPT-2 Medium. The paper prints 13.14 for 13.13 in two places.
 QUERIED_MOVERS = ("14.14", "15.14", "16.15", "17.4", "19.15")

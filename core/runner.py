@@ -13,14 +13,14 @@ from weakref import WeakValueDictionary
 from .measurements import Request
 from .models import ModelInfo
 from .store import Store
-from .tasks.dataset import TokenPair
+from .tasks.dataset import Dataset, TokenPair
 
 if TYPE_CHECKING:
     from .engine.engine import Engine
 
 # Requests on the same pairs take turns by block, so each block's keys and values are computed once.
 BLOCK_PAIRS = 100
-# Holds one block of Colored Objects on GPT-2 Medium.
+# Holds a whole block of Colored Objects on GPT-2 Medium.
 ACTIVATION_BYTES = 1_250_000_000
 
 
@@ -71,10 +71,12 @@ class Runner:
 
         for _, grouped in groupby(sorted(requests, key=source), key=source):
             sizes = dict.fromkeys(grouped, self.first_chunk)
-            for start in range(0, max(len(request.dataset) for request in sizes), BLOCK_PAIRS):
+            longest = max((request.dataset for request in sizes), key=len)
+            block = self._block_size(longest) if len(sizes) > 1 else BLOCK_PAIRS
+            for start in range(0, len(longest), block):
                 for request in sizes:
                     model, activity = request.dataset.model, request.measurement.activity
-                    while pairs := self.store.lacking(request, request.dataset.pairs[start : start + BLOCK_PAIRS]):
+                    while pairs := self.store.lacking(request, request.dataset.pairs[start : start + block]):
                         if not self.holds(model):
                             yield Progress(f"Loading {model.title}")
                             self.load(model)
@@ -91,6 +93,12 @@ class Runner:
                         sizes[request] = max(1, round(min(fitting, 10 * sizes[request])))
             for request in sizes:
                 self.store.tidy(request)
+
+    def _block_size(self, dataset: Dataset) -> int:
+        """As many pairs as the cache of activations holds, taking heads to be 64 wide as most are."""
+        tokens = max(len(pair.clean) for pair in dataset.pairs)
+        pair_bytes = tokens * dataset.model.layers * dataset.model.heads * 64 * 2 * 4
+        return max(1, min(BLOCK_PAIRS, self.activation_bytes // pair_bytes))
 
     def _compute(self, request: Request, pairs: list[TokenPair]) -> Iterator[None]:
         try:

@@ -63,4 +63,6 @@ def write_dataset(root: Path, dataset: Dataset) -> None:
     pairs = [asdict(pair) for pair in dataset.pairs]
     content = {"format": FORMAT, "revision": dataset.model.revision, "texts": dataset.texts, "pairs": pairs}
     # With no time stamp, the same pairs give the same bytes.
-    write_atomically(_pairs_path(root, dataset.model, dataset.task), gzip.compress(json.dumps(content).encode(), mtime=0))
+    write_atomically(
+        _pairs_path(root, dataset.model, dataset.task), gzip.compress(json.dumps(content).encode(), mtime=0)
+    )

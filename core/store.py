@@ -34,7 +34,16 @@ FORMAT = 1
 DISK_BYTES = 2 << 30
 MEMORY_BYTES = 256 << 20
 _SHARD = "[0-9a-f]" * 20 + ".npz"
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    KeyError,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 log = logging.getLogger(__name__)
 
 
@@ -75,6 +84,10 @@ class Store:
         self._rows: LRUCache[Path, Rows] = LRUCache(MEMORY_BYTES, getsizeof=_size)
         self._unsaved: LRUCache[str, list[_Shard]] = LRUCache(256)
         self._damaged: set[Path] = set()
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
 
     def lacking(self, request: Request, pairs: Sequence[TokenPair] | None = None) -> list[TokenPair]:
         """The pairs with no stored row, each once."""

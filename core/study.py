@@ -11,6 +11,7 @@ from .measurements import Measurement, Request, Result
 from .models import ModelInfo
 from .tasks.dataset import Dataset
 from .tasks.pairs import Task
+from .tasks.vocabulary import InexpressibleError
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,13 @@ class Study:
         first = min(first, total // 2)
         return replace(self, n=first), replace(self, n=min(second, total - first), skip=self.skip + first)
 
+    @property
+    def is_expressible(self) -> bool:
+        try:
+            return bool(self.dataset)
+        except InexpressibleError:
+            return False
+
     def on(self, task: Task) -> Study:
         return replace(self, task=task)
 
@@ -63,6 +71,10 @@ class Study:
         dataset = self.dataset.select([index])
         return self.lab.results([Request(measurement.checked(dataset), dataset)])[0]
 
-    def so_far(self, measurement: Measurement) -> Result | None:
-        """The result on the pairs that are finished. Computes nothing."""
-        return self.lab.store.read(self.request(measurement))
+    def finished(self, measurement: Measurement) -> Study | None:
+        """This study on as many leading pairs as the measurement has finished, if any. Computes nothing."""
+        request = self.request(measurement)
+        lacking = {pair.key for pair in self.lab.store.lacking(request)}
+        pairs = request.dataset.pairs
+        count = next((index for index, pair in enumerate(pairs) if pair.key in lacking), len(pairs))
+        return replace(self, n=count) if count else None

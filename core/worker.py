@@ -120,7 +120,11 @@ class Worker:
                 self._changed.wait_for(lambda: self._jobs)
                 running, waiting = self._schedule()
                 turn += 1
-                job = min(running, key=lambda job: job.spent) if running[0].spent < QUICK_SECONDS else running[turn % len(running)]
+                job = (
+                    min(running, key=lambda job: job.spent)
+                    if running[0].spent < QUICK_SECONDS
+                    else running[turn % len(running)]
+                )
                 if job.model and not self.runner.holds(job.model):
                     # A paused job would keep the old model in memory. It starts again from its stored pairs.
                     for other in waiting:
@@ -140,7 +144,11 @@ class Worker:
                 log.exception("A job failed.")
                 error = InputError(f"The computation failed ({type(error).__name__}: {error}).")
             # Without its traceback, which would keep the model's tensors alive.
-            job.error = NotDownloadedError(error.name, error.revision) if isinstance(error, NotDownloadedError) else InputError(str(error))
+            job.error = (
+                NotDownloadedError(error.name, error.revision)
+                if isinstance(error, NotDownloadedError)
+                else InputError(str(error))
+            )
             self._finish(job)
         job.spent += time.monotonic() - started - (self.runner.loading_seconds - loading)
         if job.over.is_set():

@@ -29,7 +29,10 @@ def preference(result: Result) -> stats.Estimate:
 
 
 def among_options(result: Result) -> stats.Estimate:
-    hits = [token in (*pair.options, *pair.right) for token, pair in zip(result["top"][:, 0], result.dataset.pairs, strict=True)]
+    hits = [
+        token in (*pair.options, *pair.right)
+        for token, pair in zip(result["top"][:, 0], result.dataset.pairs, strict=True)
+    ]
     return stats.percent(np.array(hits), result.dataset.clusters)
 
 
@@ -38,7 +41,11 @@ def inability(result: Result) -> str | None:
     score, dataset = metric(result), result.dataset
     if score.value > 0 and not score.low <= 0:
         return None
-    subject = f"{dataset.model.title} cannot do" if score.high < 0 or len(result) >= 100 else f"{len(result)} pairs do not show that {dataset.model.title} can do"
+    subject = (
+        f"{dataset.model.title} cannot do"
+        if score.high < 0 or len(result) >= 100
+        else f"{len(result)} pairs do not show that {dataset.model.title} can do"
+    )
     return (
         f"{subject} {dataset.task.title}: its {dataset.task.metric} is {score:.2f}, which is not clearly above "
         "zero. Effects measured against it are mostly noise."
@@ -76,21 +83,18 @@ def pair_table(result: Result) -> pd.DataFrame:
     )
 
 
-def predictions(result: Result) -> pd.DataFrame:
-    """The top tokens after the first pair's two prompts."""
+def predictions(result: Result, prefix: str = "") -> pd.DataFrame:
+    """The first pair's top tokens; with the prefix `corrupted_`, after its corrupted prompt."""
     pair = result.dataset.pairs[0]
-    runs = [
-        pd.DataFrame(
-            {
-                "prompt": prompt,
-                "token": result[f"{prefix}top_text"][0],
-                "probability": 100 * result[f"{prefix}top_probability"][0],
-                "scored as": [
-                    "answer" if token in pair.right else "corrupted answer" if token in pair.wrong else "other"
-                    for token in result[f"{prefix}top"][0]
-                ],
-            }
-        )
-        for prompt, prefix in (("clean", ""), ("corrupted", "corrupted_"))
-    ]
-    return pd.concat(runs, ignore_index=True)
+    kinds = dict.fromkeys(pair.wrong, "corrupted answer") | dict.fromkeys(pair.right, "answer")
+    return pd.DataFrame(
+        {
+            "label": list(map(repr, result[f"{prefix}top_text"][0].tolist())),
+            "value": 100 * result[f"{prefix}top_probability"][0].astype(float),
+            "series": [kinds.get(token, "other") for token in result[f"{prefix}top"][0].tolist()],
+        }
+    )
+
+
+def estimates(named: dict[str, stats.Estimate]) -> pd.DataFrame:
+    return pd.DataFrame([(name, *astuple(e)) for name, e in named.items()], columns=["label", *ESTIMATE])

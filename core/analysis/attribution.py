@@ -9,6 +9,7 @@ from jaxtyping import Float
 from ..measurements import Result
 from . import stats
 from .accuracy import ESTIMATE
+from .heads import head_index
 
 
 def _by_layer(result: Result) -> Float[np.ndarray, "pair layer component"]:
@@ -17,6 +18,10 @@ def _by_layer(result: Result) -> Float[np.ndarray, "pair layer component"]:
 
 def of_heads(result: Result) -> Float[np.ndarray, "pair head"]:
     return _by_layer(result)[..., :-1].reshape(len(result), -1)
+
+
+def of_head(result: Result, head: str) -> stats.Estimate:
+    return stats.mean(of_heads(result)[:, head_index(result.dataset.model, head)], result.dataset.clusters)
 
 
 def running_total(result: Result) -> Float[np.ndarray, "pair step"]:

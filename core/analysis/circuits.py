@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
+
 from .. import paper
 from ..errors import InputError
 from ..measurements import Patch
@@ -47,9 +50,31 @@ def sweeps(study: Study, trail: Sequence[Patch] | None = None) -> list[Sweep]:
     return [Sweep(result) for result in study.get_all(standard_trail(study) if trail is None else trail)]
 
 
+def trail_table(steps: Sequence[Sweep], shown: Sequence[Sequence[str]]) -> pd.DataFrame:
+    """For a diagram: each step's `shown` senders, and every later receiver at the step where it mattered most."""
+    names = [set(listed) for listed in shown]
+    for index, sweep in enumerate(steps[1:], start=1):
+        for name in {str(receiver.component) for receiver in sweep.patch.inputs} - set.union(*names[:index]):
+            sizes = np.nan_to_num([abs(earlier.table["effect"][name]) for earlier in steps[:index]], nan=-1)
+            names[int(sizes.argmax())].add(name)
+    tables = [
+        sweep.table.loc[sweep.table.index.isin(listed), ["effect"]]
+        .fillna(0)
+        .reset_index()
+        .assign(step=number, target=sweep.target, receivers=", ".join(str(r.component) for r in sweep.patch.inputs))
+        for number, (sweep, listed) in enumerate(zip(steps, names, strict=True), start=1)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
 def step_to(components: Sequence[str], kind: str, position: str, hold: str = "heads") -> Patch:
     """The step whose receivers are these heads' q, k or v, and these MLPs' inputs."""
     if not components:
         raise InputError("Select at least one head or MLP to trace back from.")
     receivers = tuple(name if name.startswith("mlp") else f"{name}.{kind}" for name in components)
     return Patch(receivers, position, hold)  # type: ignore[arg-type]
+
+
+def leading_head(study: Study, step: Patch) -> str:
+    """The head that helps most: the one to look at when none has been chosen."""
+    return next(iter(Sweep(study.get(step)).most_helpful(1)), "0.0")

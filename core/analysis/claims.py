@@ -10,6 +10,7 @@ import pandas as pd
 
 from .. import paper
 from ..lab import Lab, NotComputedError
+from ..link import write_trail
 from ..measurements import Evaluate, Patch
 from ..models import LARGE, MEDIUM, SMALL, NotDownloadedError
 from ..study import Study
@@ -127,7 +128,9 @@ class _Findings:
         return _named(self.sweep(IOI, paper.SIDE_BRANCH), ("16.0", "18.2", "18.9"))
 
     def repair(self) -> Finding:
-        outcomes = [self.edited(name) for name in ("The paper's repair", "Inhibition heads only", "Negative mover only")]
+        outcomes = [
+            self.edited(name) for name in ("The paper's repair", "Inhibition heads only", "Negative mover only")
+        ]
         after, broken = [accuracy.accuracy(outcome.after) for outcome in outcomes], int(outcomes[0].broken.sum())
         text = f"{'; '.join(f'{share:.1f}%' for share in after)}; {broken} new mistakes"
         return text, [*map(close, after, (93.7, 81.5, 78.1)), broken == 0]
@@ -157,7 +160,11 @@ class _Findings:
         ioi, colours = shares(IOI), shares(COLORED_OBJECTS)
         first, right, wrong = colours[heads.FIRST], colours["RIGHT"], colours["WRONG"]
         text = f"S2 {ioi['S2']:.0f}%; first token {first:.0f}%; right colour {right:.1f}%, the two wrong {wrong:.1f}%"
-        return text, [ioi["S2"].low > max(ioi["IO"].high, ioi["S1"].high), first.value > 50, max(right.value, wrong.value / 2) < 5]
+        return text, [
+            ioi["S2"].low > max(ioi["IO"].high, ioi["S1"].high),
+            first.value > 50,
+            max(right.value, wrong.value / 2) < 5,
+        ]
 
     def brown(self) -> Finding:
         table = heads.attention_by_word(heads.observed(self.study()), "19.15")
@@ -171,15 +178,22 @@ class _Findings:
 
     def greater_than(self) -> Finding:
         own, shared = self._contained(GREATER_THAN, (COLORED_OBJECTS, IOI))
-        text = "; ".join(f"{len(found)}/{len(own)} ({sum(name.startswith('mlp') for name in found)} are MLPs)" for found in shared)
-        return text, [close(len(found) / len(own), papers) for found, papers in zip(shared, (4 / 18, 3 / 18), strict=True)]
+        text = "; ".join(
+            f"{len(found)}/{len(own)} ({sum(name.startswith('mlp') for name in found)} are MLPs)" for found in shared
+        )
+        return text, [
+            close(len(found) / len(own), papers) for found, papers in zip(shared, (4 / 18, 3 / 18), strict=True)
+        ]
 
     def capitals(self) -> Finding:
         own, shared = self._contained(WORLD_CAPITALS, (COLORED_OBJECTS, IOI))
         movers = set(self.stage(WORLD_CAPITALS, 0).most_helpful(7))
         reused = movers & {*self.circuit(COLORED_OBJECTS).members(), *self.circuit(IOI).members()}
         whole = set.union(*shared)
-        return f"{len(reused)}/7; {len(whole)}/{len(own)}", [close(len(reused), 4), close(len(whole) / len(own), 4 / 16)]
+        return f"{len(reused)}/7; {len(whole)}/{len(own)}", [
+            close(len(reused), 4),
+            close(len(whole) / len(own), 4 / 16),
+        ]
 
     def larger_models(self) -> Finding:
         shared = int(scale.top_heads(self.lab, LARGE, with_roles=False)["shared"].sum()) // 2
@@ -198,7 +212,7 @@ class Claim:
 
 
 def _step(task: Task, number: int) -> dict[str, str]:
-    return {"task": task.key, "trail": "standard", "step": str(number)}
+    return {"task": task.key, "trail": write_trail(list(paper.STAGES[task.key].values())), "step": str(number)}
 
 
 _F = _Findings

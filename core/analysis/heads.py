@@ -18,6 +18,7 @@ from .accuracy import ESTIMATE
 
 CARD_PAIRS = 100
 PROMOTION_PAIRS = 5
+CLEAR_TREND = 0.3
 FIRST = "first token"
 # Up to this length every layer's attention is kept at once, so that changing the head computes nothing.
 SHORT_PROMPT = 80
@@ -58,7 +59,9 @@ def attention_by_position(result: Result, head: str) -> pd.DataFrame:
     dataset = result.dataset
     labels = {"0": FIRST} | _position_labels(dataset)
     rows = result["attention"][:, head_index(dataset.model, head)].astype(float)
-    shares = [[row[list(pair.find(name))].sum() for name in labels] for row, pair in zip(rows, dataset.pairs, strict=True)]
+    shares = [
+        [row[list(pair.find(name))].sum() for name in labels] for row, pair in zip(rows, dataset.pairs, strict=True)
+    ]
     table = pd.DataFrame(stats.means(100 * np.array(shares), dataset.clusters).T, columns=ESTIMATE)
     return table.assign(label=list(labels.values()))
 
@@ -80,7 +83,11 @@ def attention_by_token(result: Result, head: str) -> tuple[pd.DataFrame, int]:
         tokens = {pair.clean[index] for pair in aligned.pairs}
         return dataset.texts[tokens.pop()] if len(tokens) == 1 else f"[{names.get(index, '…')}]"
 
-    table = {"index": range(length), "token": list(map(label, range(length))), "attention": 100 * attention.mean(0, dtype=float)}
+    table = {
+        "index": range(length),
+        "token": list(map(label, range(length))),
+        "attention": 100 * attention.mean(0, dtype=float),
+    }
     return pd.DataFrame(table), len(aligned)
 
 
@@ -91,10 +98,19 @@ def attention_and_writing(result: Result, head: str) -> pd.DataFrame:
     for number, pair in enumerate(dataset.pairs):
         named = {token: name for name in (DIFF, "LABEL", "S1", WRONG, RIGHT) for token in pair.find(name)}
         for token, name in named.items():
-            attention, writes = result["attention"][number, index, token], result["writes"][number, index, pair.marked.index(token)]
+            attention, writes = (
+                result["attention"][number, index, token],
+                result["writes"][number, index, pair.marked.index(token)],
+            )
             rows.append((pair.row, name, dataset.texts[pair.clean[token]], 100 * float(attention), float(writes)))
     table = pd.DataFrame(rows, columns=["pair", "position", "token", "attention", "writes"])
     return table.replace({"position": {DIFF: dataset.own_name(DIFF)}})
+
+
+def writing_trend(table: pd.DataFrame) -> float:
+    """Pearson's r between attention to a token and writing towards it; 0 where either never varies."""
+    varies = len(table) > 2 and table["attention"].std() > 0 and table["writes"].std() > 0
+    return float(table["attention"].corr(table["writes"])) if varies else 0.0
 
 
 def attention_by_word(result: Result, head: str, count: int = 8) -> pd.DataFrame:
@@ -112,7 +128,9 @@ def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
     result, index = study.at_most(PROMOTION_PAIRS).get(Promote()), head_index(study.model, head)
     dataset = result.dataset
     lists = {
-        verb: [" · ".join(token.strip() or repr(token) for token in tokens.tolist()) for tokens in result[name][:, index]]
+        verb: [
+            " · ".join(token.strip() or repr(token) for token in tokens.tolist()) for tokens in result[name][:, index]
+        ]
         for verb, name in (("promotes", "promoted"), ("demotes", "demoted"))
     }
     return pd.DataFrame({"answer": dataset.tokens(pair.right[0] for pair in dataset.pairs), **lists})

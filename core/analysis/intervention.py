@@ -32,6 +32,10 @@ def presets(study: Study) -> dict[str, Edit]:
     return paper.EDITS if study.model.name == MEDIUM and study.task.form == COLORED_OBJECTS.key else {}
 
 
+def default_edits(study: Study) -> tuple[Edit, ...]:
+    return (paper.REPAIR,) if presets(study) else ()
+
+
 def edited_heads(edits: Iterable[Edit]) -> list[str]:
     return sorted({head for edit in edits for head in edit.heads}, key=Component.parse)
 
@@ -81,7 +85,7 @@ def stand_ins(model: ModelInfo, heads: Sequence[str], avoid: Collection[str], dr
     chosen = {}
     for head in heads:
         layer = Component.parse(head).layer
-        pick = min(free, key=lambda other: abs(other.layer - layer))  # noqa: B023 - Used at once.
+        pick = min(free, key=lambda other: abs(other.layer - layer))
         free.remove(pick)
         chosen[head] = str(pick)
     return chosen
@@ -121,7 +125,9 @@ class Downstream:
         """`to_right`, `to_wrong` or `attribution` for each mover."""
         runs = {"before": self.before, "after": self.after}
         tables = [
-            pd.DataFrame(stats.means(self._values(result, quantity), result.dataset.clusters).T, columns=ESTIMATE).assign(label=self.movers, series=name)
+            pd.DataFrame(
+                stats.means(self._values(result, quantity), result.dataset.clusters).T, columns=ESTIMATE
+            ).assign(label=self.movers, series=name)
             for name, result in runs.items()
         ]
         return pd.concat(tables, ignore_index=True)
@@ -135,7 +141,13 @@ class Downstream:
     def change_by_tag(self, tag: str) -> pd.DataFrame:
         values = np.array([pair.tags[tag] for pair in self.before.dataset.pairs])
         rows = [
-            (value, name, *astuple(stats.mean(self._changes(quantity)[values == value], self.before.dataset.clusters[values == value])))
+            (
+                value,
+                name,
+                *astuple(
+                    stats.mean(self._changes(quantity)[values == value], self.before.dataset.clusters[values == value])
+                ),
+            )
             for name, quantity in ((RIGHT, "to_right"), (WRONG, "to_wrong"))
             for value in sorted(set(values.tolist()))
         ]

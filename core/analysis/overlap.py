@@ -32,7 +32,9 @@ def stage_size(model: ModelInfo, percent: float) -> int:
     return max(1, round(percent / 100 * model.layers * model.heads))
 
 
-def jaccard(a: Bool[np.ndarray, "*draw component"], b: Bool[np.ndarray, "*draw component"]) -> Float[np.ndarray, "*draw"]:
+def jaccard(
+    a: Bool[np.ndarray, "*draw component"], b: Bool[np.ndarray, "*draw component"]
+) -> Float[np.ndarray, "*draw"]:
     return (a & b).sum(-1) / np.maximum((a | b).sum(-1), 1)
 
 
@@ -47,6 +49,8 @@ class Circuit:
     stages: Sequence[Sweep]
     # Appendix H ranks MLPs along with heads.
     mlps: bool = False
+    # Tells two circuits of one task apart.
+    suffix: str = ""
 
     @property
     def model(self) -> ModelInfo:
@@ -54,7 +58,7 @@ class Circuit:
 
     @property
     def title(self) -> str:
-        return self.stages[0].result.dataset.task.title
+        return self.stages[0].result.dataset.task.title + self.suffix
 
     @cached_property
     def ranked(self) -> Bool[np.ndarray, " component"]:
@@ -182,7 +186,9 @@ class Overlap:
             a, b = (circuit.stage_ranks[stage] < self.size for circuit in (self.a, self.b))
             correlation = stats.spearman(np.abs(self.a.effects[stage]), np.abs(self.b.effects[stage]))
             names = ", ".join(self.a.names[a & b])
-            rows.append((stage + 1, int((a & b).sum()), int(min(a.sum(), b.sum())), 100 * jaccard(a, b), correlation, names))
+            rows.append(
+                (stage + 1, int((a & b).sum()), int(min(a.sum(), b.sum())), 100 * jaccard(a, b), correlation, names)
+            )
         return pd.DataFrame(rows, columns=["stage", "shared", "of", "overlap", "rank correlation", "heads"])
 
     def components(self) -> pd.DataFrame:

@@ -75,7 +75,9 @@ def evidence(study: Study) -> pd.DataFrame:
     probed = Study(study.lab, study.model, IOI, PROBE_PAIRS).get(Probe())
     sample.get_all([Observe(END), Observe(DIFF), Patch()])
     views = dict(zip((END, DIFF), sample.get_all([Observe(END), Observe(DIFF)]), strict=True))
-    table = pd.DataFrame({name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=study.model.head_names)
+    table = pd.DataFrame(
+        {name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=study.model.head_names
+    )
 
     def attention(position: str, keys: Callable[[TokenPair], list[int] | tuple[int, ...]]) -> np.ndarray:
         return 100 * attention_to(views[position], keys).mean(0)
@@ -127,6 +129,10 @@ def roles(study: Study) -> pd.DataFrame:
     return table.assign(layer=layer, head=head, role=judge(table))
 
 
+def role_of(study: Study, components: pd.Series) -> pd.Series:
+    return components.map(roles(study)["role"]).fillna("MLP")
+
+
 @dataclass(frozen=True)
 class Verdict:
     role: str
@@ -155,7 +161,9 @@ def verdict(study: Study, head: str) -> Verdict:
     }
     for score, least in PATTERN.items():
         role, on_task = score.replace("_", " "), max(row[f"{score}_at_{position}"] for position in (END, DIFF))
-        reasons[role] = f"{row[score]:.0f}% of its attention on random text has this pattern, and {on_task:.0f}% on this task."
+        reasons[role] = (
+            f"{row[score]:.0f}% of its attention on random text has this pattern, and {on_task:.0f}% on this task."
+        )
         if row[score] >= least:
             can[role] = on_task >= ATTENDS
     return Verdict(row["role"], reasons[row["role"]], {role: bool(used) for role, used in can.items()})

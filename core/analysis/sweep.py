@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from ..measurements import Patch, Result
-from ..tasks.dataset import END
+from ..tasks.dataset import END, Dataset
 from . import stats
 
 SMALLEST_GAP = 0.001
@@ -99,10 +100,23 @@ class Sweep:
     @property
     def headline(self) -> str:
         top = self.ranking(3)["effect"]
-        amounts = [f"{name} ({effect:+.1f}%)" if self.in_percent else f"{name} ({effect:+.2g})" for name, effect in top.items()]
-        return f"The largest effects on {describe(self)} come from {', '.join(amounts)}."
+        amounts = [
+            f"{name} ({effect:+.1f}%)" if self.in_percent else f"{name} ({effect:+.2g})" for name, effect in top.items()
+        ]
+        return f"The largest effects on {self.target} come from {', '.join(amounts)}."
+
+    @property
+    def target(self) -> str:
+        return describe(self.patch, self.result.dataset)
 
 
-def describe(sweep: Sweep) -> str:
-    patch = sweep.patch
-    return str(Patch(patch.receivers, sweep.result.dataset.own_name(patch.position), patch.hold))
+def describe(patch: Patch, dataset: Dataset) -> str:
+    """The receivers in a few words, such as `5 heads' q at END`."""
+    kinds = Counter(receiver.input for receiver in patch.inputs)
+    groups = [
+        f"{count} MLP{'s' * (count > 1)}" if kind == "mlp" else f"{count} heads' {kind}"
+        for kind, count in kinds.items()
+    ]
+    who = "the logits" if patch.to_logits else " and ".join(patch.receivers if len(patch.receivers) <= 2 else groups)
+    where = "" if patch.to_logits and patch.position == END else f" at {dataset.own_name(patch.position)}"
+    return who + where + {"heads": "", "all": ", MLPs frozen", "nothing": ", total effect"}[patch.hold]

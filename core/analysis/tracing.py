@@ -25,7 +25,8 @@ Route = tuple[str, str]
 class Traced:
     trail: Trail
     components: list[str]
-    pairs: int
+    # The pairs that it was found on.
+    study: Study
     # On pairs that the search never saw.
     faithfulness: stats.Estimate
     fresh_pairs: int
@@ -74,15 +75,17 @@ def trace(study: Study, floor: float = FLOOR, max_steps: int = MAX_STEPS) -> Tra
     waiting: dict[Route, dict[str, float]] = defaultdict(dict)
     while True:
         sweep = Sweep(search.get(trail[-1]))
-        if sweep.caveat:
-            raise InputError(f"There is no circuit to trace. {sweep.caveat}")
         senders = clear_senders(sweep, floor)
+        if sweep.caveat or not (senders or found):
+            raise InputError(f"There is no circuit to trace. {sweep.caveat or 'No effect is clearly above the floor.'}")
         found.update(senders)
         if len(trail) == max_steps:
             break
         # Paths through MLPs are already part of every effect, so only heads are followed.
         at = sweep.patch.position
-        heads = [s for s in senders if (c := Component.parse(s)).head is not None and c.layer and (s, at) not in scouted]
+        heads = [
+            s for s in senders if (c := Component.parse(s)).head is not None and c.layer and (s, at) not in scouted
+        ]
         scouted.update((head, at) for head in heads)
         for head, (route, strength) in (_best_routes(search, sweep, heads) if heads else {}).items():
             if strength >= floor:
@@ -92,4 +95,4 @@ def trace(study: Study, floor: float = FLOOR, max_steps: int = MAX_STEPS) -> Tra
         kind, position = route = max(waiting, key=lambda route: sum(waiting[route].values()))
         trail.append(Patch(tuple(f"{head}.{kind}" for head in waiting.pop(route)), position))
     components = sorted(found, key=Component.parse)
-    return Traced(tuple(trail), components, len(search.dataset), causal.faithfulness(fresh, components), len(fresh.dataset))
+    return Traced(tuple(trail), components, search, causal.faithfulness(fresh, components), len(fresh.dataset))

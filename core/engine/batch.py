@@ -39,7 +39,9 @@ def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int]) -> Itera
 def pad_left(prompts: Sequence[Sequence[int]], device: torch.device) -> tuple[Int[Tensor, "pair column"], list[int]]:
     width = max(map(len, prompts))
     padding = [width - len(prompt) for prompt in prompts]
-    return torch.tensor([[0] * pad + list(prompt) for pad, prompt in zip(padding, prompts, strict=True)], device=device), padding
+    return torch.tensor(
+        [[0] * pad + list(prompt) for pad, prompt in zip(padding, prompts, strict=True)], device=device
+    ), padding
 
 
 class _PrefixPass(Pass):

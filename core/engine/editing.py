@@ -137,6 +137,8 @@ def audition(batch: Batch, trial: Audition) -> Generator[None, None, dict[str, T
 
     base_score, scores = log_odds(base.run(batch.clean)), []
     for tile in variant_tiles(len(trial.candidates), base.window):
-        scores.append(log_odds(_CandidatePass(batch, edits, base.trace, trial.candidates[tile.start : tile.stop]).sweep()))
+        scores.append(
+            log_odds(_CandidatePass(batch, edits, base.trace, trial.candidates[tile.start : tile.stop]).sweep())
+        )
         yield
     return {"base": base_score[:, 0], "score": torch.cat(scores, dim=1)}

@@ -26,7 +26,9 @@ Pattern = Float[Tensor, "pair head variant query key"]
 KeysValues = Float[Tensor, "layer 2 kv_head token d_head"]
 # Recorded activations by layer and name: `resid` entering the layer, and each product's `q`, `q_in`, ...
 Trace = dict[tuple[int, str], Stream]
-EVERYTHING = frozenset({"resid", *(name + end for name in ("q", "k", "v", "o", "gate", "up", "down") for end in ("", "_in"))})
+EVERYTHING = frozenset(
+    {"resid", *(name + end for name in ("q", "k", "v", "o", "gate", "up", "down") for end in ("", "_in"))}
+)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,9 @@ def copy_scores(batch: Batch) -> dict[str, Float[Tensor, "pair head"]]:
         written = []
         for layer, block in enumerate(weights.blocks):
             values = block.linears["v"](block.attention_norm(after_first_block[row, columns]))
-            values = values.unflatten(-1, (weights.kv_heads, -1)).repeat_interleave(weights.heads // weights.kv_heads, 1)
+            values = values.unflatten(-1, (weights.kv_heads, -1)).repeat_interleave(
+                weights.heads // weights.kv_heads, 1
+            )
             written.append(weights.head_outputs(layer, values))
         hits = []
         for name, heads in zip(batch.clean[row, columns], torch.cat(written, dim=1), strict=True):

@@ -134,4 +134,7 @@ def promote(batch: Batch, text: TokenText) -> Arrays:
         promoted.append(logits.topk(TOP_TOKENS).indices)
         demoted.append(logits.topk(TOP_TOKENS, largest=False).indices)
     shape = (*written.shape[:2], TOP_TOKENS)
-    return {"promoted": _texts(torch.cat(promoted).view(shape), text), "demoted": _texts(torch.cat(demoted).view(shape), text)}
+    return {
+        "promoted": _texts(torch.cat(promoted).view(shape), text),
+        "demoted": _texts(torch.cat(demoted).view(shape), text),
+    }

@@ -93,7 +93,9 @@ class Reference:
             head //= config.n_heads // (config.n_key_value_heads or config.n_heads)
         return f"blocks.{layer}.attn.hook_{receiver.input}", (*at, head)
 
-    def edited_logits(self, edits: Sequence[Edit], everyone: Sequence[Reference] = ()) -> Float[Tensor, "pair token vocabulary"]:
+    def edited_logits(
+        self, edits: Sequence[Edit], everyone: Sequence[Reference] = ()
+    ) -> Float[Tensor, "pair token vocabulary"]:
         """`everyone` holds the pairs that a mean is taken over."""
         hooks = [self._edit(edit, Component.parse(head), everyone or [self]) for edit in edits for head in edit.heads]
         return self._run(self.tokens, hooks)[0]
@@ -127,7 +129,9 @@ class Reference:
                 new = new + torch.cat(outputs).mean(0)
             for row, pair in enumerate(self.pairs):
                 for token in pair.find(edit.at):
-                    z[row, token, head.head] = (1 - edit.strength) * z[row, token, head.head] + edit.strength * new[row, token]
+                    z[row, token, head.head] = (1 - edit.strength) * z[row, token, head.head] + edit.strength * new[
+                        row, token
+                    ]
             return z
 
         return (f"blocks.{head.layer}.attn.hook_pattern", attention) if edit.to else (name, output)

@@ -117,7 +117,9 @@ class Weights:
         else:
             self.position_embedding = own(bridge.pos_embed.weight)
 
-    def embed(self, tokens: Int[Tensor, "pair token"], places: Int[Tensor, "pair token"]) -> Float[Tensor, "pair token d"]:
+    def embed(
+        self, tokens: Int[Tensor, "pair token"], places: Int[Tensor, "pair token"]
+    ) -> Float[Tensor, "pair token d"]:
         embedded = self.embedding[tokens]
         return embedded if self.position_embedding is None else embedded + self.position_embedding[places]
 

@@ -22,18 +22,18 @@ SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "ndjson")
 _TITLE_ROWS = 30
 
 
-def read_bytes(path: str | Path) -> bytes:
+def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """One byte more than the limit at most, which is enough to refuse the file."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+            return file.read(limit + 1)
     except OSError as error:
         raise InputError(f"Cannot read '{path}': {error.strerror}.") from error
 
 
-def decode(name: str, content: bytes) -> str:
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{name} is over the limit of {MAX_FILE_BYTES // 1_000_000} MB.")
+def decode(name: str, content: bytes, limit: int = MAX_FILE_BYTES) -> str:
+    if len(content) > limit:
+        raise InputError(f"{name} is over the limit of {limit // 1_000_000} MB.")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -62,7 +62,7 @@ def read_pairs(files: Sequence[tuple[str, bytes]]) -> list[Pair]:
     return pairs
 
 
-def pairs_from_records(records: Iterable[Mapping[str, Any]]) -> list[Pair]:
+def pairs_from_records(records: Iterable[Mapping[str, Any] | Pair]) -> list[Pair]:
     """Pairs from dictionaries or the rows of a table. Empty rows are passed over."""
     return [_pair(record, row) for row, record in enumerate(records, start=1) if not _is_blank(record)]
 
@@ -89,7 +89,7 @@ def _missing(found: Sequence[str]) -> str:
 
 
 def _is_empty(value: object) -> bool:
-    return value is None or value != value or (isinstance(value, str) and not value.strip())  # noqa: PLR0124 - NaN
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
 
 
 def _is_blank(record: object) -> bool:
@@ -101,6 +101,8 @@ def _faulty(row: int, fault: str) -> Pair:
 
 
 def _pair(record: object, row: int) -> Pair:
+    if isinstance(record, Pair):
+        return record
     if not isinstance(record, Mapping):
         return _faulty(row, f"A pair must be an object with the keys {', '.join(REQUIRED)}.")
     names = [_column(name) for name in record]

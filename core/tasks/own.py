@@ -18,7 +18,7 @@ def own_task(title: str, pairs: Sequence[Pair], bos: bool = False, skip_bad_rows
     title = " ".join(title.split())[:MAX_TITLE] or "My task"
     annotated = [annotate(pair) for pair in pairs]
     return Task(
-        key=f"own-{digest([title, list(pairs), bos])}",
+        key=f"own-{digest([list(pairs), bos])}",
         title=title,
         about=f"Your own task, with {len(pairs):,} pairs.",
         generate=lambda _vocabulary, _seed: iter(annotated),

@@ -40,10 +40,10 @@ class Pair:
 
 @dataclass(frozen=True)
 class Task:
-    """A stream of pairs and the way they are scored. The key tells tasks apart."""
+    """A stream of pairs and the way they are scored. The key of a user's task is the hash of its pairs."""
 
     key: str
-    title: str = field(compare=False)
+    title: str
     about: str = field(compare=False)
     generate: Callable[[Vocabulary, int], Iterator[Pair]] = field(compare=False, repr=False)
     # The paper's number of pairs, or all of a user's.

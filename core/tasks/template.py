@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import random
 import re
+import tomllib
 import unicodedata
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
 from itertools import islice
+from pathlib import Path
 
 from ..errors import InputError
 from .dataset import EVERYWHERE, MEANINGS
+from .files import decode, read_bytes
 from .pairs import MAX_CHARACTERS, MAX_PAIRS, SLOT, Pair, distinct, fill
 
 _SLOT_NAME = re.compile(r"(?P<draw>(?P<list>.*?)\d*)(?P<partner>_partner)?")
@@ -105,3 +108,15 @@ EXAMPLES = {
         "strong=weak, wet=dry, early=late, happy=sad, left=right, open=closed, full=empty",
     ),
 }
+
+
+def read_template(path: str | Path) -> Template:
+    """A TOML file with the five fields of a template, all text."""
+    try:
+        content = tomllib.loads(decode(Path(path).name, read_bytes(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{Path(path).name} is not valid TOML: {error}.") from error
+    names = [field.name for field in fields(Template)]
+    if wrong := [name for name in names if not isinstance(content.get(name), str)]:
+        raise InputError(f"{Path(path).name} needs text for {', '.join(wrong)}.")
+    return Template(*(content[name] for name in names))

@@ -164,7 +164,9 @@ def _notes(
         row
         for index, pair in enumerate(source, start=1)
         if (row := pair.row or index) not in problems
-        and any(len(vocabulary.continuation(spaced(_tidy(pair.clean), a))) > 1 for a in (pair.answer, pair.corrupted_answer))
+        and any(
+            len(vocabulary.continuation(spaced(_tidy(pair.clean), a))) > 1 for a in (pair.answer, pair.corrupted_answer)
+        )
     ]:
         yield f"An answer of several tokens is scored by its first: {_rows(long)}."
 

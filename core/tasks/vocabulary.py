@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from tokenizers import Encoding
 
 
+class InexpressibleError(InputError):
+    """A built-in task cannot be written in this model's tokens."""
+
+
 class Vocabulary:
     def __init__(self, model: ModelInfo) -> None:
         from tokenizers import Tokenizer
@@ -46,7 +50,7 @@ class Vocabulary:
 
     def require(self, enough: bool, task: str, reason: str) -> None:
         if not enough:
-            raise InputError(f"The tokenizer of {self.model.title} cannot express {task}: {reason}.")
+            raise InexpressibleError(f"The tokenizer of {self.model.title} cannot express {task}: {reason}.")
 
 
 @lru_cache(maxsize=4)

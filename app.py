@@ -1,0 +1,30 @@
+"""The dashboard: navigation and the sidebar. Run it with `streamlit run app.py`."""
+
+import streamlit as st
+
+
+def main() -> None:
+    # Imported here so that the server is listening while these load.
+    from ui import lesson, sidebar, visitor
+
+    st.set_page_config("Circuit Reuse", layout="wide")
+    page = st.navigation(
+        [
+            st.Page("pages/overview.py", title="Overview", default=True),
+            st.Page("pages/datasets.py", title="Datasets"),
+            st.Page("pages/patching.py", title="Path Patching"),
+            st.Page("pages/roles.py", title="Head Roles"),
+            st.Page("pages/overlap.py", title="Overlap"),
+            st.Page("pages/intervention.py", title="Intervention"),
+            st.Page("pages/teaching.py", title="Notes for teachers", visibility="hidden"),
+        ]
+    )
+    visitor.begin_run(page.title)
+    sidebar.draw()
+    if lesson.draw(page.url_path):
+        page.run()
+    sidebar.draw_jobs()
+
+
+# Unlike plain `st.navigation`, this runs `main` even when a cold server is opened by a deep link.
+app = st.App(main)

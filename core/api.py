@@ -1,0 +1,54 @@
+"""The front door for Python callers. docs/python.md has examples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .lab import Lab, LocalLab
+from .study import Study
+from .tasks import task_named
+from .tasks.files import pairs_from_records, read_bytes, read_pairs
+from .tasks.own import own_task
+from .tasks.pairs import Pair, Task
+from .work import MAX_WORK_BYTES, Work, read_work
+
+
+@cache
+def _shared_lab() -> Lab:
+    return LocalLab()
+
+
+def open_study(
+    model: str | Path, task: str | Task, n: int | None = None, seed: int = 0, lab: Lab | None = None
+) -> Study:
+    """A task on a model. Nothing is loaded until a result is asked for that is not stored."""
+    lab = lab or _shared_lab()
+    return Study(lab, lab.model(str(model)), task_named(task) if isinstance(task, str) else task, n, seed)
+
+
+def make_task(
+    pairs: pd.DataFrame | Iterable[Mapping[str, Any] | Pair],
+    title: str = "My task",
+    bos: bool = False,
+    skip_bad_rows: bool = False,
+) -> Task:
+    """A task from a table, from dictionaries, or from a template's pairs."""
+    if isinstance(pairs, pd.DataFrame):
+        pairs = pairs.astype(object).where(pairs.notna(), None).rename(columns=str).to_dict("records")  # type: ignore[assignment]
+    return own_task(title, pairs_from_records(pairs), bos, skip_bad_rows)  # type: ignore[arg-type]
+
+
+def read_task(*paths: str | Path, bos: bool = False, skip_bad_rows: bool = False) -> Task:
+    """A task from a file of pairs, or from the authors' two files."""
+    pairs = read_pairs([(Path(path).name, read_bytes(path)) for path in paths])
+    return own_task(Path(paths[0]).stem, pairs, bos, skip_bad_rows)
+
+
+def open_work(path: str | Path) -> Work:
+    """Work that was saved from the dashboard."""
+    return read_work(Path(path).name, read_bytes(path, MAX_WORK_BYTES))

@@ -1,0 +1,103 @@
+"""Circuits as diagrams. Information flows upwards, to the prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from .style import BLUE, FAINT, GREY, INK, ORANGE, ROLE_COLOURS, Chart, by_name, clickable, finish
+
+SIGN_COLOURS = {"helps": BLUE, "works against": ORANGE}
+
+
+def _placed(table: pd.DataFrame, depth: float) -> alt.Chart:
+    """x runs from 0 to 1, and y downwards from 0 to `depth`."""
+    return alt.Chart(table).encode(
+        x=alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, 1], nice=False)),
+        y=alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[depth, -0.5], nice=False)),
+    )
+
+
+def _grid(count: int, per_line: int, left: float, right: float, top: float) -> pd.DataFrame:
+    """Places for `count` nodes, in centred lines one unit apart."""
+    line, place = np.divmod(np.arange(count), per_line)
+    in_line = np.minimum(per_line, count - line * per_line)
+    return pd.DataFrame(
+        {"x": (left + right) / 2 + (place - (in_line - 1) / 2) * (right - left) / per_line, "y": top + line}
+    )
+
+
+def _nodes(nodes: pd.DataFrame, depth: float, colour: alt.Color, tooltips: Sequence[str]) -> list[alt.Chart]:
+    base = _placed(nodes, depth).encode(
+        tooltip=[alt.Tooltip(name, format=".2f" if nodes[name].dtype.kind == "f" else "") for name in tooltips]
+    )
+    return [
+        clickable(base.mark_circle(size=190, opacity=1, cursor="pointer", strokeWidth=2)).encode(color=colour),
+        base.mark_text(dy=15, color=INK, size=11).encode(text="component:N"),
+    ]
+
+
+def _role_colour(nodes: pd.DataFrame, columns: int) -> alt.Color:
+    colours = ROLE_COLOURS | {"MLP": GREY}
+    return by_name(
+        "role", {role: colour for role, colour in colours.items() if role in set(nodes["role"])}, columns=columns
+    )
+
+
+def trail_diagram(table: pd.DataFrame) -> Chart:
+    """`table` has a row for each sender shown: step, target, receivers, component, effect and, optionally, role."""
+    nodes = pd.DataFrame()
+    hubs, edges, top = [], [], 0.0
+    for _, senders in table.groupby("step"):
+        hub = {"x": 0.5, "y": top, "text": senders["target"].iloc[0]}
+        hubs.append(hub)
+        if len(nodes):
+            receivers = nodes[nodes["component"].isin(senders["receivers"].iloc[0].split(", "))]
+            for node in receivers.drop_duplicates("component", keep="last").itertuples():
+                edges.append((0.5, top - 0.2, node.x, node.y + 0.6, 1.0))  # type: ignore[operator]
+        placed = senders.reset_index(drop=True).join(_grid(len(senders), 7, 0, 1, top + 1))
+        widths = 0.6 + 4 * placed["effect"].abs() / max(placed["effect"].abs().max(), 1e-12)
+        edges += [(x, y, 0.5, top + 0.25, width) for x, y, width in zip(placed["x"], placed["y"], widths, strict=True)]
+        nodes = pd.concat([nodes, placed], ignore_index=True)
+        top = placed["y"].max() + 1.5
+    nodes["sign"] = np.where(nodes["effect"] < 0, *SIGN_COLOURS)
+    depth = top - 0.8
+    links = _placed(pd.DataFrame(edges, columns=["x", "y", "x2", "y2", "width"]), depth).mark_rule(
+        color=GREY, opacity=0.45
+    )
+    with_roles = "role" in nodes
+    colour = _role_colour(nodes, 2) if with_roles else by_name("sign", SIGN_COLOURS)
+    layers = [
+        links.encode(x2="x2:Q", y2="y2:Q", strokeWidth=alt.StrokeWidth("width:Q", scale=None)),
+        _placed(pd.DataFrame(hubs), depth).mark_text(color=INK, size=13, fontWeight="bold").encode(text="text:N"),
+        *_nodes(nodes, depth, colour, ["component", "effect", *["role"] * with_roles]),
+    ]
+    return finish(alt.layer(*layers), int(42 * (depth + 0.5)) + (110 if with_roles else 55))  # type: ignore[arg-type]
+
+
+def union_diagram(table: pd.DataFrame, titles: tuple[str, str]) -> Chart:
+    """`table` has component, stage, role and member (a, both or b): a row of the diagram a stage, a column a member."""
+    spans = {"a": (0.13, 0.41), "both": (0.425, 0.705), "b": (0.72, 1.0)}
+    names = {"a": f"{titles[0]} only", "both": "Both tasks", "b": f"{titles[1]} only"}
+    labels = [{"x": sum(span) / 2, "y": -0.1, "text": names[member]} for member, span in spans.items()]
+    groups, boxes, top = [], [], 0.85
+    for stage, in_stage in table.groupby("stage"):
+        lines = int(np.ceil(in_stage["member"].value_counts().max() / 5))
+        for member, (left, right) in spans.items():
+            group = in_stage[in_stage["member"] == member].reset_index(drop=True)
+            groups.append(group.join(_grid(len(group), 5, left, right, top)))
+            boxes.append({"x": left, "x2": right, "y": top - 0.45, "y2": top + lines - 0.25})
+        labels.append({"x": 0.06, "y": top + lines / 2 - 0.35, "text": f"↑ Stage {stage}"})
+        top += lines + 0.4
+    nodes, depth = pd.concat(groups, ignore_index=True), top - 0.5
+    layers = [
+        _placed(pd.DataFrame(boxes), depth).mark_rect(color=FAINT, cornerRadius=6).encode(x2="x2:Q", y2="y2:Q"),
+        _placed(pd.DataFrame(labels), depth)
+        .mark_text(color=INK, size=12, fontWeight="bold", limit=170)
+        .encode(text="text:N"),
+        *_nodes(nodes, depth, _role_colour(nodes, 4), ["component", "role", "stage"]),
+    ]
+    return finish(alt.layer(*layers), int(38 * (depth + 0.5)) + 75)  # type: ignore[arg-type]

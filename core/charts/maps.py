@@ -1,0 +1,75 @@
+"""Grids: a cell for each head, or for each pair of tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import altair as alt
+import pandas as pd
+
+from .style import BLUE, FAINT, GREY, INK, ORANGE, Chart, Colours, by_name, clickable, finish
+
+
+def scaled(
+    table: pd.DataFrame, field: str, title: str, ends: tuple[str, str] = (BLUE, ORANGE), signed: bool = True
+) -> alt.Color:
+    """A colour scale that starts at zero, or is centred on it."""
+    reach = float(table[field].abs().max())
+    reach = reach if reach > 0 else 1.0
+    domain, colours = ([-reach, 0, reach], [ends[0], FAINT, ends[1]]) if signed else ([0, reach], [FAINT, ends[0]])
+    return alt.Color(
+        field,
+        type="quantitative",
+        scale=alt.Scale(domain=domain, range=colours, interpolate="rgb"),
+        legend=alt.Legend(
+            title=title, orient="bottom", gradientLength=220, gradientThickness=10, titleLimit=420, tickCount=5
+        ),
+    )
+
+
+def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str], no_path: str | None = None) -> Chart:
+    """Layers run upwards, as the computation does. Rows where the column `no_path` is missing get a dot, not a colour."""
+    cells = table.assign(column=table["head"].astype("string").fillna("MLP")).drop(columns="head")
+    columns, layers = list(dict.fromkeys(cells["column"])), cells["layer"].nunique()
+    numbers = [
+        alt.Tooltip(field, title=title, format=".3~f" if cells[field].dtype.kind == "f" else "")
+        for field, title in tooltips.items()
+    ]
+    base = alt.Chart(cells).encode(
+        x=alt.X(
+            "column:O",
+            sort=columns,
+            scale=alt.Scale(domain=columns, paddingInner=0.08),
+            title="Head",
+            axis=alt.Axis(labelAngle=0, labelOverlap=False, labelFontSize=10, titlePadding=4),
+        ),
+        y=alt.Y(
+            "layer:O",
+            scale=alt.Scale(domain=list(range(layers))[::-1], paddingInner=0.08),
+            title="Layer",
+            axis=alt.Axis(labelFontSize=10, labelOverlap=True, titlePadding=4),
+        ),
+    )
+    filled = clickable(base.mark_rect(cursor="pointer", strokeWidth=2, invalid="filter")).encode(
+        color=colour, tooltip=[alt.Tooltip("component:N", title="Component"), *numbers]
+    )
+    chart: Chart = filled
+    if no_path:
+        absent = base.transform_filter(f"!isValid(datum.{no_path})").transform_calculate(path="'no path'")
+        chart = filled + absent.mark_text(text="·", color=GREY, size=16).encode(tooltip=["component:N", "path:N"])
+    return finish(chart, min(430, 150 + 20 * layers))
+
+
+def role_map(table: pd.DataFrame, colours: Colours) -> Chart:
+    return head_map(table, by_name("role", colours, columns=3), {"role": "Role"})
+
+
+def task_matrix(table: pd.DataFrame) -> Chart:
+    order = list(dict.fromkeys(table["a"]))
+    base = alt.Chart(table).encode(
+        x=alt.X("b:N", sort=order, title=None, axis=alt.Axis(labelAngle=0, orient="top", labelLimit=130)),
+        y=alt.Y("a:N", sort=order, title=None),
+    )
+    cells = base.mark_rect().encode(color=scaled(table, "overlap", "Intersection over union (%)", signed=False))
+    labels = base.transform_calculate(text="round(datum.overlap) + '% (' + datum.shared + '/' + datum.union + ')'")
+    return finish(cells + labels.mark_text(color=INK, size=14).encode(text="text:N"), 130 + 50 * len(order))

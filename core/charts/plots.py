@@ -1,0 +1,110 @@
+"""Bars, lines and dots. Tables with estimates have the columns value, low and high."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import altair as alt
+import pandas as pd
+
+from .style import BLUE, GREY, INK, Chart, Colours, by_name, clickable, finish
+
+
+def _tooltips(table: pd.DataFrame) -> list[alt.Tooltip]:
+    return [alt.Tooltip(str(name), format=".3~f" if table[name].dtype.kind == "f" else "") for name in table.columns]
+
+
+def bars(
+    table: pd.DataFrame,
+    title: str,
+    colours: Colours | str = BLUE,
+    side_by_side: bool = False,
+    legend: bool = True,
+    domain: Sequence[float] | None = None,
+    row_height: int = 24,
+    legend_columns: int = 4,
+) -> Chart:
+    """A bar for each `label`, with its interval if it has one. With several colours, `series` picks among them."""
+    labels = list(dict.fromkeys(table["label"]))
+    base = alt.Chart(table).encode(
+        y=alt.Y(
+            "label:N", scale=alt.Scale(domain=labels), title=None, axis=alt.Axis(labelLimit=420, labelOverlap=False)
+        ),
+        tooltip=_tooltips(table),
+    )
+    if side_by_side:
+        base = base.encode(yOffset=alt.YOffset("series:N", sort=list(colours)))
+    x = alt.X(
+        "value:Q",
+        title=title,
+        scale=alt.Scale(domain=list(domain)) if domain else alt.Scale(),
+        axis=alt.Axis(tickCount=5),
+    )
+    bar = base.mark_bar(strokeWidth=2).encode(
+        x=x,
+        color=alt.value(colours) if isinstance(colours, str) else by_name("series", colours, legend, legend_columns),
+    )
+    chart: Chart = clickable(bar).mark_bar(cursor="pointer", strokeWidth=2) if "component" in table else bar
+    if "low" in table:
+        chart += base.mark_rule(color=INK, clip=True).encode(x="low:Q", x2="high:Q")
+    rows = len(table) * 0.7 if side_by_side else len(labels)
+    return finish(chart, int(rows * row_height) + (110 if legend and not isinstance(colours, str) else 70))
+
+
+def token_bars(table: pd.DataFrame, colour: str) -> Chart:
+    """Attention along the prompt."""
+    shown = table.assign(label=table["index"].astype(str) + " " + table["token"].str.replace("\n", "↵"))
+    axis = alt.Axis(
+        labelAngle=-90,
+        labelOverlap=len(table) > 90,
+        labelFontSize=10,
+        labelExpr="slice(datum.label, indexof(datum.label, ' ') + 1)",
+    )
+    chart = (
+        alt.Chart(shown)
+        .mark_bar(color=colour)
+        .encode(
+            x=alt.X("label:N", sort=None, title=None, axis=axis),
+            y=alt.Y("attention:Q", title="Attention (%)"),
+            tooltip=_tooltips(table),
+        )
+    )
+    return finish(chart, 230)
+
+
+def lines(
+    table: pd.DataFrame, x_title: str, y_title: str, colours: Colours, mark_x: float | None = None, points: bool = False
+) -> Chart:
+    """A line for each `series` against `x`, inside its band. A series of one row is a dot with a bar."""
+    base = alt.Chart(table).encode(
+        x=alt.X("x:Q", title=x_title, scale=alt.Scale(nice=False), axis=alt.Axis(tickMinStep=1)),
+        color=by_name("series", colours, columns=3),
+    )
+    y = alt.Y("value:Q", title=y_title, scale=alt.Scale(zero=False))
+    layers = [
+        base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q"),
+        base.mark_line().encode(y=y),
+        base.mark_circle(size=60 if points else 14, opacity=1).encode(y=y, tooltip=_tooltips(table)),
+    ]
+    if points:
+        layers.append(base.mark_rule().encode(y="low:Q", y2="high:Q"))
+    if mark_x is not None:
+        layers.append(alt.Chart(pd.DataFrame({"x": [mark_x]})).mark_rule(color=GREY, strokeDash=[4, 4]).encode(x="x:Q"))
+    return finish(alt.layer(*layers), 360)  # type: ignore[arg-type]
+
+
+def dots(
+    table: pd.DataFrame, x: tuple[str, str], y: tuple[str, str], colour: tuple[str, Colours] | None = None
+) -> Chart:
+    """`x` and `y` are a column and its title."""
+    chart = (
+        alt.Chart(table)
+        .mark_circle(size=45, opacity=0.7, color=BLUE)
+        .encode(
+            x=alt.X(x[0], type="quantitative", title=x[1]),
+            y=alt.Y(y[0], type="quantitative", title=y[1]),
+            tooltip=_tooltips(table),
+        )
+    )
+    chart = chart.encode(color=by_name(*colour)) if colour else chart
+    return finish(clickable(chart) if "component" in table else chart, 340)

@@ -1,0 +1,54 @@
+"""One colour for each role and task everywhere, safe for colour-blind readers on light and dark pages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import cycle
+
+import altair as alt
+
+from ..analysis.roles import NO_ROLE, ROLES
+from ..tasks import TASKS
+
+Chart = alt.Chart | alt.LayerChart | alt.HConcatChart | alt.VConcatChart
+Colours = dict[str, str]
+
+# Takes the page's text colour, whatever the theme.
+INK = "currentColor"
+GREY = "#8c8c8c"
+# Translucent, so that "nothing here" fades into either background.
+FAINT = "rgba(140,140,140,0.14)"
+BLUE, ORANGE = "#1f7fc4", "#e0661a"
+ROLE_COLOURS = dict(zip(ROLES, (BLUE, "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#7cc7f0", "#c9c23a"), strict=True))
+ROLE_COLOURS[NO_ROLE] = "rgba(140,140,140,0.3)"
+_TASK_COLOURS = dict(
+    zip((task.title for task in TASKS.values()), ("#2a9d8f", "#aa4499", "#999933", "#7070d8", "#cc6677"), strict=True)
+)
+
+
+def task_colours(titles: Iterable[str]) -> Colours:
+    spare = cycle(("#b5814c", "#6f95a8"))
+    return {title: _TASK_COLOURS.get(title) or next(spare) for title in dict.fromkeys(titles)}
+
+
+def by_name(field: str, colours: Colours, legend: bool = True, columns: int = 4) -> alt.Color:
+    return alt.Color(
+        field,
+        type="nominal",
+        scale=alt.Scale(domain=list(colours), range=list(colours.values())),
+        legend=alt.Legend(title=None, orient="bottom", columns=columns, labelLimit=240, symbolOpacity=1)
+        if legend
+        else None,
+    )
+
+
+def clickable(chart: alt.Chart) -> alt.Chart:
+    """A page learns of a click through `pick`, and outlines the components that it lists in `selected`."""
+    chosen = "indexof(selected, datum.component) >= 0"
+    return chart.add_params(alt.selection_point("pick", fields=["component"], toggle=False)).encode(
+        stroke=alt.condition(chosen, alt.value(INK), alt.value("transparent"))
+    )
+
+
+def finish(chart: Chart, height: int) -> Chart:
+    return chart.properties(height=height, width=460).add_params(alt.param("selected", value=[]))  # type: ignore[no-any-return]

@@ -1,0 +1,31 @@
+"""The command line: tables for people, or with `--json` one object on standard output."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from ..errors import InputError
+from .parser import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    from . import commands
+
+    try:
+        # Whatever a library prints must not end up in the JSON.
+        with redirect_stdout(sys.stderr):
+            data, text = getattr(commands, args.command)(args)
+        print(json.dumps(commands.plain(data), allow_nan=False) if args.json else text)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Stopped. Finished pairs are kept, unless --no-cache was given.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        return 141
+    return 0

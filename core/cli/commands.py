@@ -1,0 +1,272 @@
+"""One function a command. Each returns its JSON object and its text for people."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import time
+from argparse import Namespace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import link, shipped
+from ..analysis import accuracy, intervention, tracing
+from ..analysis import repair as repairs
+from ..analysis import roles as rules
+from ..analysis.comparison import Comparison
+from ..analysis.sweep import Sweep, describe
+from ..components import split_names
+from ..edits import Edit
+from ..errors import InputError
+from ..lab import Lab, LocalLab
+from ..measurements import Evaluate, Patch
+from ..models import full_name
+from ..store import Store
+from ..tasks import task_named
+from ..tasks.files import to_json_lines
+from ..tasks.vocabulary import vocabulary_of
+from .data import lab_for, named_task, study_for, study_of, warn
+
+Output = tuple[dict[str, Any], str]
+
+
+def plain(value: Any) -> Any:
+    """Plain JSON values, with null for what is not a number."""
+    if isinstance(value, pd.DataFrame):
+        return plain(value.to_dict("records"))
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(table: pd.DataFrame, digits: int = 1) -> str:
+    return table.to_string(index=False, float_format=f"{{:.{digits}f}}".format, na_rep="-")
+
+
+def evaluate(args: Namespace) -> Output:
+    study = study_for(args)
+    result = study.get(Evaluate())
+    right, clean, corrupted = (
+        accuracy.accuracy(result),
+        accuracy.metric(result),
+        accuracy.metric(result, "corrupted_metric"),
+    )
+    warn(accuracy.inability(result))
+    data = {"n": len(result), "accuracy": right.value, "metric": clean.value, "corrupted_metric": corrupted.value}
+    data |= {"accuracy_interval": [right.low, right.high], "metric_interval": [clean.low, clean.high]}  # type: ignore[dict-item]
+    return (
+        data,
+        f"pairs: {len(result):,}\naccuracy: {right:.1f}%\n{study.task.metric}: {clean:.3f} clean, {corrupted:.3f} corrupted",
+    )
+
+
+def pairs(args: Namespace) -> Output:
+    study = study_for(args)
+    rows = {pair.row for pair in study.dataset.pairs}
+    vocabulary = study.lab.with_files(lambda: vocabulary_of(study.model))
+    numbered = enumerate(islice(study.task.generate(vocabulary, study.seed), max(rows)), start=1)
+    kept = [pair for index, pair in numbered if (pair.row or index) in rows]
+    return {"n": len(kept), "pairs": list(map(vars, kept))}, to_json_lines(kept).rstrip("\n")
+
+
+def patch(args: Namespace) -> Output:
+    lab, step = lab_for(args), Patch(args.receivers, args.position, args.hold)
+    study = study_for(args, lab)
+    started = time.perf_counter()
+    sweep = Sweep(study.get(step))
+    table = sweep.table
+    seconds = time.perf_counter() - started - lab.loading_seconds
+    warn(sweep.caveat)
+    data = {
+        "n": len(sweep),
+        "effects": table["effect"].to_dict(),
+        "intervals": dict(zip(table.index, table[["low", "high"]].to_numpy().tolist(), strict=True)),
+        "unit": sweep.unit,
+        "gap": sweep.gap.value,
+        "seconds": seconds,
+    }
+    top = sweep.ranking(max(1, args.top)).reset_index()[["component", "effect", "low", "high"]]
+    heading = (
+        f"Effect on {sweep.target} ({sweep.unit}; negative helps; 95% intervals), {len(sweep):,} pairs, {seconds:.1f} s"
+    )
+    return data, f"{heading}\n{_text(top, 2 if sweep.in_percent else 5)}"
+
+
+def roles(args: Namespace) -> Output:
+    study = study_for(args)
+    head = study.model.head_names[rules.head_index(study.model, args.head)] if args.head else None
+    table = rules.roles(study)[["role", *rules.SCORES]]
+    if head:
+        verdict, scores = rules.verdict(study, head), table.drop(columns="role").loc[head]
+        can = [
+            f"can act as: {role} ({'used' if used else 'idle'} on this task)"
+            for role, used in verdict.capabilities.items()
+        ]
+        lines = [
+            f"{head}: {verdict.role}. {verdict.reason}",
+            *can,
+            *(f"{rules.SCORES[str(k)]}: {v:.1f}" for k, v in scores.items()),
+        ]
+        return {"head": head, **vars(verdict), "scores": scores.to_dict()}, "\n".join(lines)
+    found = {role: list(table.index[table["role"] == role]) for role in rules.ROLES}
+    return {"roles": found, "heads": table.reset_index()}, "\n".join(
+        f"{role}: {', '.join(heads) or 'none'}" for role, heads in found.items()
+    )
+
+
+def intervene(args: Namespace) -> Output:
+    if args.to and not (args.force or args.block):
+        raise InputError("--to goes with --force or --block.")
+    if args.renormalise and not args.block:
+        raise InputError("--renormalise goes with --block.")
+    flagged = [("force", args.force, args.to), ("block", args.block, args.to), (args.replacement, args.ablate, "")]
+    edits = [
+        Edit(kind, heads, to, args.at, args.strength, args.renormalise and kind == "block")
+        for kind, heads, to in flagged
+        if heads
+    ]
+    edits += [edit for spec in args.edit for edit in link.read_edits(spec)]
+    if not edits:
+        raise InputError("Name an edit with --force, --block, --ablate or --edit.")
+    study = study_for(args)
+    outcome = intervention.outcome(study, edits)
+    before, after = accuracy.accuracy(outcome.before), accuracy.accuracy(outcome.after)
+    data = {
+        "n": len(outcome.after),
+        "before": before.value,
+        "after": after.value,
+        "fixed": outcome.fixed.sum(),
+        "broken": outcome.broken.sum(),
+    }
+    lines = [
+        *map(str, edits),
+        f"accuracy on {data['n']:,} pairs: {before:.1f}% before, {after:.1f}% after",
+        f"fixed: {data['fixed']}, broken: {data['broken']}",
+    ]
+    if args.control:
+        data["control"] = intervention.control(study, edits)
+        lines.append(_text(data["control"]))
+    return data, "\n".join(lines)
+
+
+def overlap(args: Namespace) -> Output:
+    if len(names := split_names(args.tasks)) != 2:
+        raise InputError("--tasks takes two tasks, separated by a comma.")
+    lab, source = lab_for(args), "traced" if args.trace else "standard"
+    a, b = (study_of(named_task(name, args), args, lab) for name in names)
+    found = Comparison(a, b, source, source, args.percent, args.mlps).overlap()  # type: ignore[arg-type]
+    estimate, stages = found.estimate(), found.by_stage()
+    warn(*(circuit.stages[0].caveat for circuit in (found.a, found.b)))
+    data = {
+        "shared": found.shared,
+        "union": found.union,
+        "jaccard": found.jaccard,
+        "containment": found.containment,
+        "stages": stages,
+    }
+    heading = f"shared: {len(found.shared)} of {len(found.union)} = {estimate:.0f}%; {found.containment:.0%} of the smaller circuit"
+    return data, f"{heading}\n{', '.join(found.shared)}\n{_text(stages, 2)}"
+
+
+def trace(args: Namespace) -> Output:
+    study = study_for(args)
+    traced = tracing.trace(study, args.floor, args.steps)
+    role = dict(zip(traced.components, rules.role_of(study, pd.Series(traced.components)), strict=True))
+    senders = [tracing.clear_senders(Sweep(result), args.floor) for result in traced.study.get_all(traced.trail)]
+    steps = [{**vars(step), "senders": found} for step, found in zip(traced.trail, senders, strict=True)]
+    lines = [
+        f"to {describe(step, study.dataset)}: {', '.join(name if role[name] in ('MLP', rules.NO_ROLE) else f'{name} ({role[name]})' for name in found) or 'nothing clear'}"
+        for step, found in zip(traced.trail, senders, strict=True)
+    ]
+    lines.append(
+        f"{len(traced.components)} components keep {traced.faithfulness:.0f}% of the behaviour on {traced.fresh_pairs} fresh pairs"
+    )
+    data = {"n": len(traced.study.dataset), "components": traced.components, "roles": role, "steps": steps}
+    return data | {"faithfulness": traced.faithfulness.value, "trail": link.write_trail(traced.trail)}, "\n".join(lines)
+
+
+def repair(args: Namespace) -> Output:
+    found = repairs.search(study_for(args), args.heads)
+    curve = found.held_out
+    data = {
+        "heads": found.heads,
+        "before": curve["value"].iloc[0],
+        "after": curve["value"].iloc[-1],
+        "n": curve["pairs"][0],
+    }
+    data |= {
+        "search_pairs": found.search_pairs,
+        "curve": list(curve["value"]),
+        "paper": None if found.papers is None else found.papers["value"][0],
+    }
+    table = pd.concat([curve, found.papers]).rename(columns={"x": "heads", "label": "added", "value": "accuracy"})
+    heading = f"chosen on {found.search_pairs} pairs; accuracy on {data['n']} others"
+    return data, f"{heading}\n{_text(table[['heads', 'added', 'accuracy', 'low', 'high']])}"
+
+
+def claims(_: Namespace) -> Output:
+    from ..analysis.claims import RULE, scoreboard
+
+    table = scoreboard(LocalLab())
+    entries = [
+        f"[{row.verdict}] {row.name} ({row.section})\n    paper: {row.paper}\n    ours:  {row.measured}"
+        for row in table.itertuples()
+    ]
+    return {"claims": table}, "\n".join([*entries, "", RULE])
+
+
+def download(args: Namespace) -> Output:
+    from ..download import download as fetch
+
+    lab, folders = LocalLab(), {}
+    for name in map(full_name, args.models):
+        if not Path(name).is_absolute():
+            fetch(name, lab.known_models[name].revision if name in lab.known_models else None)
+        folders[name] = str(lab.model(name).folder)
+    return {"models": folders}, "\n".join(f"{name} is ready in {folder}" for name, folder in folders.items())
+
+
+def precompute(args: Namespace) -> Output:
+    from .. import precompute as plan
+    from ..cluster import ClusterLab, connect
+
+    folder = Path(args.out).expanduser().resolve() if args.out else shipped.SHIPPED
+    # No cap: this folder is the product, and nothing in it may be evicted.
+    store = Store(folder, folder, disk_bytes=sys.maxsize)
+    lab: Lab = (
+        ClusterLab(store, connect(args.scheduler), args.device)
+        if args.scheduler
+        else LocalLab(store=store, device=args.device)
+    )
+    try:
+        plan.precompute(lab, folder, args.model, list(map(task_named, args.task)), args.n, args.stages_only)
+    except OSError as error:
+        raise InputError(f"Cannot write to '{folder}': {error.strerror}.") from error
+    if store.has_unsaved:
+        raise InputError(f"Some results could not be written to '{folder}'. Free some space and run this again.")
+    megabytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+    return {"folder": str(folder), "megabytes": megabytes}, f"{folder} is complete: {megabytes:.1f} MB"
+
+
+def app(args: Namespace) -> Output:
+    settings = {"CIRCUIT_REUSE_MODELS": ",".join(map(full_name, args.allow_model)), "CIRCUIT_REUSE_DEVICE": args.device}
+    script = Path(__file__).resolve().parents[2] / "app.py"
+    # A process of its own, in which the pages' `core` is the only copy of this package.
+    command = [
+        sys.executable,
+        "-m",
+        "streamlit",
+        "run",
+        str(script),
+        f"--server.port={args.port}",
+        f"--server.address={args.host}",
+    ]
+    os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})

@@ -1,0 +1,127 @@
+"""The commands' flags. Imports nothing heavy, so `--help` is instant."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+
+
+def _add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda, cuda:1 or mps (default: cuda if there is one, else cpu)")
+
+
+def _add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", default="gpt2-medium", help="a Hugging Face name or a folder (default: gpt2-medium)")
+    parser.add_argument(
+        "--n", type=int, help="use the first N pairs (default: all of a file, or all that ship, or 50 to 100)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="which pairs a built-in task or a template draws")
+    parser.add_argument("--bos", action="store_true", help="start your own prompts with the BOS token")
+    parser.add_argument("--skip-bad-rows", action="store_true", help="go on without rows that cannot be used")
+    parser.add_argument("--work", metavar="FILE", help="saved work, whose tasks can then be named by their titles")
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write stored results")
+    parser.add_argument("--float32", action="store_true", help="never use bfloat16; implies --no-cache")
+    _add_device(parser)
+
+
+def _add_data(parser: ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--task", help="ioi, ioi-abc, colored-objects, greater-than or world-capitals")
+    source.add_argument(
+        "--pairs", nargs="+", metavar="FILE", help="CSV, TSV, JSON or JSON Lines, or the authors' two files"
+    )
+    source.add_argument("--template", metavar="FILE", help="a TOML file with a template and word lists")
+    _add_model(parser)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="circuit-reuse", description="Exact path patching, and how tasks share attention heads."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, data: bool = True) -> ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+        if data:
+            _add_data(sub)
+        return sub
+
+    app = command("app", "serve the dashboard", data=False)
+    app.add_argument("--port", type=int, default=8501)
+    app.add_argument(
+        "--host", default="localhost", help="0.0.0.0 opens it to the network, with only the allowed models"
+    )
+    app.add_argument(
+        "--allow-model", action="append", default=[], metavar="MODEL", help="offer only these models (repeatable)"
+    )
+    _add_device(app)
+
+    command("evaluate", "accuracy and the task's metric")
+    command("pairs", "check a task's pairs and print them as JSON Lines")
+
+    patch = command("patch", "path patching from every head and MLP")
+    patch.add_argument("--receivers", default="logits", help="logits, or a list such as 15.14.q,16.15.q,mlp17")
+    patch.add_argument("--position", default="END", help="a name such as END or DIFF, or a token's number")
+    held = patch.add_mutually_exclusive_group()
+    held.add_argument(
+        "--freeze-mlps",
+        dest="hold",
+        action="store_const",
+        const="all",
+        default="heads",
+        help="leave out paths through MLPs",
+    )
+    held.add_argument(
+        "--total-effect", dest="hold", action="store_const", const="nothing", help="hold nothing: activation patching"
+    )
+    patch.add_argument("--top", type=int, default=15, help="rows in the table")
+
+    roles = command("roles", "the heads with a clear role, or one head's evidence")
+    roles.add_argument("--head", help="such as 19.1")
+
+    intervene = command("intervene", "accuracy before and after edits to heads")
+    intervene.add_argument("--force", metavar="HEADS", help="force their attention onto --to")
+    intervene.add_argument("--block", metavar="HEADS", help="block their attention to --to")
+    intervene.add_argument("--ablate", metavar="HEADS", help="replace their output")
+    intervene.add_argument("--to", default="", metavar="POSITIONS")
+    intervene.add_argument("--with", dest="replacement", choices=["zero", "mean", "corrupted"], default="zero")
+    intervene.add_argument("--at", default="END", help="END, another position, or ALL")
+    intervene.add_argument("--strength", type=float, default=1.0)
+    intervene.add_argument("--renormalise", action="store_true", help="after blocking")
+    intervene.add_argument("--edit", action="append", default=[], help="one more edit, as in force:12.3,19.1:WRONG:END")
+    intervene.add_argument("--control", action="store_true", help="also edit random heads of the same layers")
+
+    overlap = command("overlap", "how much two tasks' circuits share", data=False)
+    _add_model(overlap)
+    overlap.add_argument("--tasks", default="ioi,colored-objects", help="two tasks or files, separated by a comma")
+    overlap.add_argument("--percent", type=float, default=2.0, help="heads a stage, as a share of all")
+    overlap.add_argument("--mlps", action="store_true", help="rank MLPs too")
+    overlap.add_argument("--trace", action="store_true", help="find both circuits by automatic tracing")
+
+    trace = command("trace", "find a circuit automatically")
+    trace.add_argument("--floor", type=float, default=2.0, help="the smallest effect that counts, in percent")
+    trace.add_argument("--steps", type=int, default=5, help="the most steps")
+
+    repair = command("repair", "search for heads to force onto the wrong options")
+    repair.add_argument("--heads", type=int, default=4)
+
+    command("claims", "the paper's claims beside the stored results", data=False)
+
+    download = command("download", "fetch models, to work offline later", data=False)
+    download.add_argument("models", nargs="*", default=["gpt2-medium", "gpt2"], metavar="MODEL")
+
+    precompute = command(
+        "precompute", "compute the shipped results, or the same for other models; resumable", data=False
+    )
+    precompute.add_argument("--out", metavar="FOLDER", help="default: the app's own cache/")
+    precompute.add_argument(
+        "--model", action="append", default=[], help="repeatable; default: GPT-2 Small, Medium and Large"
+    )
+    precompute.add_argument("--task", action="append", default=[], help="repeatable; default: all")
+    precompute.add_argument("--n", type=int, help="pairs a task; default: the paper's sizes")
+    precompute.add_argument(
+        "--stages-only", action="store_true", help="accuracy and patching stages, without cards and causal tests"
+    )
+    precompute.add_argument("--scheduler", metavar="ADDRESS", help="compute on a Dask cluster")
+    _add_device(precompute)
+    return parser

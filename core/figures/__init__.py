@@ -1,0 +1,42 @@
+"""Every figure of the dashboard, as a function of a study. Pages, exports and notebooks all call these."""
+
+from .datasets import errors, pairs, predictions, scores
+from .figure import Figure
+from .intervention import (
+    changed_pairs,
+    edit_accuracy,
+    edit_control,
+    edit_correlation,
+    edit_cumulative,
+    movers,
+    movers_by_tag,
+    preset_accuracies,
+    repair_curve,
+    repair_gains,
+)
+from .overlap import (
+    importance_difference,
+    knockouts,
+    overlap_by_role,
+    overlap_counts,
+    overlap_curve,
+    stability,
+    stage_agreement,
+    task_matrix,
+    top_heads,
+    transfer,
+    union_circuit,
+)
+from .patching import circuit, effects, one_pair, ranking, traced_circuit
+from .roles import (
+    attention_and_writing,
+    attention_to_positions,
+    attention_to_tokens,
+    attention_to_words,
+    cumulative_attribution,
+    find_heads,
+    head_effects,
+    head_roles,
+    head_scores,
+    promoted_tokens,
+)

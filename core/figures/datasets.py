@@ -1,0 +1,71 @@
+"""How the model does on a task."""
+
+from __future__ import annotations
+
+from ..analysis import accuracy
+from ..charts import plots
+from ..charts.style import BLUE, GREY, ORANGE, task_colours
+from ..measurements import Evaluate
+from ..study import Study
+from .figure import Figure, figure, on_pairs
+
+
+@figure
+def scores(study: Study) -> Figure:
+    """Accuracy and the task's metric."""
+    result, name = study.get(Evaluate()), study.task.metric
+    right, clean, corrupted = (
+        accuracy.accuracy(result),
+        accuracy.metric(result),
+        accuracy.metric(result, "corrupted_metric"),
+    )
+    table = accuracy.estimates({"clean prompts": clean, "corrupted prompts": corrupted})
+    return Figure(
+        f"{study.model.title} is right on {right:.1f}% of the prompts. Its {name} is {clean:.2f} on clean prompts "
+        f"and {corrupted:.2f} on corrupted ones.",
+        table,
+        plots.bars(table, name.capitalize(), task_colours([study.task.title])[study.task.title]),
+        f"{on_pairs(len(result), study)}; 95% intervals. Right means that the top token of the whole vocabulary is "
+        f"the answer. The {name} is the answer's score minus the corrupted answer's.",
+        accuracy.inability(result),
+    )
+
+
+@figure
+def predictions(study: Study, index: int, prompt: str = "clean") -> Figure:
+    """The top tokens after one pair's clean or corrupted prompt."""
+    table = accuracy.predictions(study.get_for_pair(Evaluate(), index), "corrupted_" if prompt == "corrupted" else "")
+    colours = {"answer": BLUE, "corrupted answer": ORANGE, "other": GREY}
+    return Figure(
+        f"After the {prompt} prompt, the top token is {table['label'][0]} ({table['value'][0]:.0f}%).",
+        table,
+        plots.bars(table, "Probability (%)", colours, domain=(0, 100), row_height=20),
+        f"Pair {study.dataset.pairs[index].row} of {study.task.title}.",
+    )
+
+
+@figure
+def errors(study: Study, tag: str) -> Figure:
+    """Accuracy by a tag of the pairs, such as the answer's slot."""
+    result = study.get(Evaluate())
+    table = accuracy.by_tag(result, tag)
+    worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
+    return Figure(
+        f"By {tag}, accuracy runs from {worst.value:.0f}% ({worst.label}) to {best.value:.0f}% ({best.label}).",
+        table,
+        plots.bars(table, "Accuracy (%)", task_colours([study.task.title])[study.task.title], domain=(0, 100)),
+        f"{on_pairs(len(result), study)}; 95% intervals.",
+    )
+
+
+@figure
+def pairs(study: Study, mistakes_only: bool = False) -> Figure:
+    """Every pair with the model's prediction."""
+    table = accuracy.pair_table(study.get(Evaluate()))
+    mistakes = table[~table["correct"]]
+    return Figure(
+        f"The model's top token is wrong on {len(mistakes):,} of {len(table):,} pairs.",
+        mistakes if mistakes_only else table,
+        None,
+        f"{on_pairs(len(table), study)}.",
+    )

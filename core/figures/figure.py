@@ -1,0 +1,122 @@
+"""A figure: a table, its chart, the sentence that says what it shows, and the call that makes it again."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ParamSpec
+
+import pandas as pd
+
+from ..charts.style import Chart
+from ..study import Study
+
+P = ParamSpec("P")
+WORK_FILE = "circuit-reuse-work.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    sentence: str
+    table: pd.DataFrame
+    # With no chart, the table is the figure.
+    chart: Chart | None
+    # How it was measured, and on how many pairs.
+    note: str
+    caveat: str | None = None
+    name: str = ""
+    arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
+
+    @functools.cached_property
+    def spec(self) -> str:
+        """The chart in Vega-Lite."""
+        assert self.chart is not None
+        return json.dumps(self.chart.to_dict(validate=False))
+
+    @property
+    def studies(self) -> list[Study]:
+        return list(
+            dict.fromkeys(
+                part for part in _parts([*self.arguments[0], *self.arguments[1].values()]) if isinstance(part, Study)
+            )
+        )
+
+    @property
+    def call(self) -> str:
+        positional, named = self.arguments
+        listed = [*map(_literal, positional), *(f"{name}={_literal(value)}" for name, value in named.items())]
+        return f"figures.{self.name}(\n" + "".join(f"    {argument},\n" for argument in listed) + ")"
+
+    @property
+    def code(self) -> str:
+        """Python that computes this figure."""
+        parts = _parts([*self.arguments[0], *self.arguments[1].values()])
+        classes = {
+            type(part).__name__ for part in parts if dataclasses.is_dataclass(part) and not isinstance(part, Study)
+        }
+        own = any(not study.task.built_in for study in self.studies)
+        names = ", ".join(sorted({*classes, "figures", "open_study", *["open_work"] * own}))
+        work = f'work = open_work("{WORK_FILE}")  # From "Save and share" in the sidebar.\n' * own
+        return f"from circuit_reuse.core import {names}\n\n{work}figure = {self.call}\nprint(figure.table)\n"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        model = self.studies[0].model
+        return {
+            "figure": self.sentence,
+            "method": " ".join(filter(None, [self.note, self.caveat])),
+            "model": f"{model.title}, revision {model.revision}",
+            "call": " ".join(self.call.split()),
+        }
+
+    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
+        if self.chart is None:
+            return {"text/html": self.table.to_html(), "text/plain": self.sentence}
+        from ..export import to_svg
+
+        return {"image/svg+xml": to_svg(self), "text/plain": self.sentence}
+
+
+def figure(make: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Let the figure remember how it was asked for."""
+
+    @functools.wraps(make)
+    def remembering(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        return replace(make(*args, **kwargs), name=make.__name__, arguments=(args, dict(kwargs)))
+
+    return remembering
+
+
+def on_pairs(n: int, study: Study) -> str:
+    total = study.task.size
+    return f"n = {n:,}{f' of {total:,}' if not study.task.built_in and n < total else ''} pair{'s' * (n != 1)} of {study.task.title}"
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    """A dataclass's fields that are not at their default."""
+    return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default}
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    yield value
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _parts(item)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, Study):
+        yield from _parts(list(_fields(value).values()))
+
+
+def _literal(value: Any) -> str:
+    """Python for the value. Text goes through `repr`, so it stays text."""
+    if isinstance(value, Study):
+        task = repr(value.task.key) if value.task.built_in else f"work.tasks[{value.task.key!r}]"
+        settings = "".join(f", {name}={getattr(value, name)}" for name in ("n", "seed") if getattr(value, name))
+        return f"open_study({value.model.name!r}, {task}{settings})"
+    if dataclasses.is_dataclass(value):
+        return f"{type(value).__name__}({', '.join(f'{name}={_literal(v)}' for name, v in _fields(value).items())})"
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    return repr(value)

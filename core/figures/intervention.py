@@ -1,0 +1,187 @@
+"""What edits do, and the search for a better repair."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from ..analysis import accuracy, attribution, intervention, repair
+from ..charts import maps, plots
+from ..charts.style import BLUE, GREY, ORANGE
+from ..edits import Edit
+from ..measurements import Evaluate
+from ..study import Study
+from ..tasks.dataset import RIGHT, WRONG
+from .figure import Figure, figure, on_pairs
+
+Edits = tuple[Edit, ...]
+BEFORE_AFTER = {"before": GREY, "after": BLUE}
+TOLD = "This edit is told which options are wrong, so it shows a mechanism and is no way to improve the model."
+
+
+def _right_before(found: intervention.Downstream, study: Study) -> str:
+    return f"{on_pairs(len(found.before), study)}, those that were right before the edit"
+
+
+@figure
+def edit_accuracy(study: Study, edits: Edits) -> Figure:
+    outcome = intervention.outcome(study, edits)
+    table = intervention.accuracy_table({"before": outcome.before, "after": outcome.after})
+    return Figure(
+        f"Accuracy goes from {accuracy.accuracy(outcome.before):.1f}% to {accuracy.accuracy(outcome.after):.1f}%: "
+        f"{outcome.fixed.sum():,} prompts are fixed and {outcome.broken.sum():,} broken.",
+        table,
+        plots.bars(
+            table.assign(series=table["label"]),
+            "Accuracy (%)",
+            BEFORE_AFTER,
+            legend=False,
+            domain=(0, 100),
+            row_height=34,
+        ),
+        f"{on_pairs(len(outcome.after), study)}; 95% intervals.",
+        TOLD if intervention.is_told_the_answer(edits) else None,
+    )
+
+
+@figure
+def edit_control(study: Study, edits: Edits) -> Figure:
+    table = intervention.control(study, edits)
+    random_sets = table["value"].iloc[2:]
+    shown = table.assign(series=["before", "after", *["random"] * len(random_sets)])
+    return Figure(
+        f"The same edit on random heads from the same layers gives {random_sets.min():.0f} to {random_sets.max():.0f}%, "
+        f"against {table['value'][1]:.0f}% for these heads.",
+        table,
+        plots.bars(shown, "Accuracy (%)", BEFORE_AFTER | {"random": ORANGE}, legend=False, domain=(0, 100)),
+        f"{on_pairs(table['pairs'][0], study)}; 95% intervals.",
+    )
+
+
+@figure
+def changed_pairs(study: Study, edits: Edits) -> Figure:
+    outcome = intervention.outcome(study, edits)
+    sentence = f"{outcome.fixed.sum():,} prompts are fixed and {outcome.broken.sum():,} broken."
+    return Figure(sentence, outcome.changed_pairs(), None, f"{on_pairs(len(outcome.after), study)}.")
+
+
+@figure
+def preset_accuracies(study: Study) -> Figure:
+    """All of the paper's edits side by side."""
+    conditions = {"No edit": Evaluate()} | {
+        name: Evaluate((edit,)) for name, edit in intervention.presets(study).items()
+    }
+    table = intervention.accuracy_table(dict(zip(conditions, study.get_all(list(conditions.values())), strict=True)))
+    worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
+    return Figure(
+        f"The paper's edits move accuracy between {worst.value:.1f}% ({worst.label}) and {best.value:.1f}% ({best.label}).",
+        table,
+        plots.bars(table, "Accuracy (%)", domain=(0, 100)),
+        f"{on_pairs(table['pairs'].min(), study)}; 95% intervals.",
+    )
+
+
+@figure
+def movers(study: Study, edits: Edits, quantity: str) -> Figure:
+    """The movers' `to_right`, `to_wrong` or `attribution`, before and after."""
+    found = intervention.downstream(study, edits)
+    table, change = found.by_mover(quantity), found.change(quantity)
+    subject = {"to_right": "the right answer", "to_wrong": "the more attended wrong one"}.get(quantity)
+    sentence = (
+        f"Attention to {subject} changes by {change:+.1f} points."
+        if subject
+        else f"Their attribution changes by {change:+.2f} a head."
+    )
+    return Figure(
+        sentence,
+        table,
+        plots.bars(
+            table.assign(component=table["label"]),
+            "Attention (%)" if subject else "Logit difference added",
+            BEFORE_AFTER,
+            side_by_side=True,
+        ),
+        f"n = {len(found.before):,} pairs that were right before.",
+    )
+
+
+@figure
+def movers_by_tag(study: Study, edits: Edits, tag: str) -> Figure:
+    found = intervention.downstream(study, edits)
+    table = found.change_by_tag(tag)
+    top = table.loc[table["value"].abs().idxmax()]
+    return Figure(
+        f"By {tag}, the movers' attention changes most for {top['label']}: {top['value']:+.1f} points to {top['series']}.",
+        table,
+        plots.bars(table, "Change in the movers' attention (points)", {RIGHT: BLUE, WRONG: ORANGE}, side_by_side=True),
+        f"{_right_before(found, study)}; 95% intervals.",
+    )
+
+
+@figure
+def edit_cumulative(study: Study, edits: Edits) -> Figure:
+    found = intervention.downstream(study, edits)
+    before, after = (attribution.cumulative(result) for result in (found.before, found.after))
+    table = pd.concat([before.assign(series="before"), after.assign(series="after")], ignore_index=True)
+    most = after.loc[(after["value"] - before["value"]).diff().abs().idxmax(), "after"]
+    return Figure(
+        f"The logit difference ends at {after['value'].iloc[-1]:.2f}, from {before['value'].iloc[-1]:.2f}; {most} changes most.",
+        table,
+        plots.lines(table, "Layers completed", "Logit difference so far", BEFORE_AFTER),
+        f"{_right_before(found, study)}; 95% bands.",
+    )
+
+
+@figure
+def edit_correlation(study: Study, edits: Edits) -> Figure:
+    found = intervention.downstream(study, edits)
+    table = found.gains()
+    return Figure(
+        f"A head's gain from the edit has a Spearman correlation of {found.correlation:.2f} with how much it helped before.",
+        table,
+        plots.dots(
+            table,
+            ("help", f"Minus the effect on the logits ({found.sweep.unit})"),
+            ("gain", "Change in attribution (logits)"),
+        ),
+        f"{_right_before(found, study)}; edited heads are left out.",
+    )
+
+
+@figure
+def repair_gains(study: Study) -> Figure:
+    found = repair.search(study)
+    best = found.gains.nlargest(3, "gain")
+    colour = maps.scaled(found.gains, "gain", "Gain in the answer's log-probability", ends=(ORANGE, BLUE))
+    return Figure(
+        f"Forced alone onto the wrong options, {', '.join(best['component'])} help most.",
+        found.gains,
+        maps.head_map(found.gains, colour, {"gain": "Gain"}),
+        f"{on_pairs(found.search_pairs, study)}: the search set.",
+    )
+
+
+@figure
+def repair_curve(study: Study) -> Figure:
+    found = repair.search(study)
+    curve = found.held_out.assign(series="found by search")
+    table = (
+        curve
+        if found.papers is None
+        else pd.concat([curve, found.papers.assign(series="the paper's four")], ignore_index=True)
+    )
+    reached = ", ".join(
+        f"{curve['value'][count]:.1f}% with {count}" for count in sorted({min(4, len(found.heads)), len(found.heads)})
+    )
+    papers = "" if found.papers is None else f" The paper's four reach {found.papers['value'][0]:.1f}%."
+    colours = {
+        name: colour
+        for name, colour in {"found by search": BLUE, "the paper's four": ORANGE}.items()
+        if name in set(table["series"])
+    }
+    return Figure(
+        f"Held-out accuracy goes from {curve['value'][0]:.1f}% to {reached} heads.{papers}",
+        table,
+        plots.lines(table, "Heads edited", "Accuracy (%)", colours, points=True),
+        f"{on_pairs(curve['pairs'][0], study)} that the search never saw. In order: {', '.join(found.heads)}.",
+        TOLD,
+    )

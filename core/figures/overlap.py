@@ -1,0 +1,240 @@
+"""How much two circuits share."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ..analysis import causal, scale
+from ..analysis import overlap as measures
+from ..analysis.comparison import Comparison, circuit_of
+from ..analysis.overlap import DRAWS, PAPER_PERCENT, Overlap
+from ..analysis.roles import NO_ROLE, role_of, roles
+from ..charts import diagrams, maps, plots
+from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colours
+from ..study import Study
+from ..tasks import PAPER_TASKS
+from .figure import Figure, figure
+
+
+def _note(overlap: Overlap) -> str:
+    sizes = " and ".join(f"{min(map(len, c.stages)):,} pairs of {c.title}" for c in (overlap.a, overlap.b))
+    kind = "components" if overlap.a.mlps else "heads"
+    return f"Top {overlap.percent:g}% ({overlap.size} {kind}) a stage, by absolute effect; n = {sizes}"
+
+
+def _caveat(overlap: Overlap) -> str | None:
+    return next((f"{c.title}: {c.stages[0].caveat}" for c in (overlap.a, overlap.b) if c.stages[0].caveat), None)
+
+
+def _colours(overlap: Overlap) -> dict[str, str]:
+    return task_colours([overlap.a.title, overlap.b.title])
+
+
+@figure
+def union_circuit(comparison: Comparison) -> Figure:
+    """Both circuits, by stage and role."""
+    overlap = comparison.overlap()
+    table = overlap.components().query("member != 'neither'").reset_index()
+    on_a, on_b = (role_of(study, table["component"]) for study in (comparison.a, comparison.b))
+    # A shared head takes its role from the task where it has one.
+    use_b = (table["member"] == "b") | ((table["member"] == "both") & (on_a == NO_ROLE))
+    table = table.assign(role=np.where(use_b, on_b, on_a))[["component", "stage", "member", "role"]]
+    return Figure(
+        f"{overlap.a.title} and {overlap.b.title} share {len(overlap.shared)} of the {len(overlap.union)} "
+        f"{'components' if comparison.mlps else 'heads'} in either circuit: {overlap.estimate():.0f}%.",
+        table,
+        diagrams.union_diagram(table, (overlap.a.title, overlap.b.title)),
+        f"{_note(overlap)}. Stage 1 writes to the logits, and each later stage feeds the one above.",
+        _caveat(overlap),
+    )
+
+
+@figure
+def importance_difference(comparison: Comparison) -> Figure:
+    overlap = comparison.overlap()
+    table = overlap.components().reset_index()[
+        ["component", "layer", "head", "importance_a", "importance_b", "difference"]
+    ]
+    a, b = overlap.a.title, overlap.b.title
+    colour = maps.scaled(
+        table, "difference", f"Importance: {a} minus {b}", ends=(_colours(overlap)[b], _colours(overlap)[a])
+    )
+    most_b, most_a = table.sort_values("difference")["component"].iloc[[0, -1]]
+    return Figure(
+        f"{most_a} leans most to {a}, and {most_b} to {b}.",
+        table,
+        maps.head_map(
+            table, colour, {"importance_a": "Importance, first task", "importance_b": "Importance, second task"}
+        ),
+        "Importance is the absolute effect as a share of its stage's largest, in the head's best stage.",
+    )
+
+
+@figure
+def overlap_counts(comparison: Comparison) -> Figure:
+    """The strict figure beside the other ways to count."""
+    overlap = comparison.overlap()
+    union, shared = len(overlap.union), len(overlap.shared)
+    counts = {"intersection over union": (shared, union)}
+    counts["of the smaller circuit"] = (shared, min(len(c.members(overlap.percent)) for c in (overlap.a, overlap.b)))
+    counts |= {f"stage {row.stage} alone": (row.shared, row.of) for row in overlap.by_stage().itertuples()}  # type: ignore[misc]
+    sentence = f"The same circuits overlap by {overlap.jaccard:.0%} as intersection over union, and by {overlap.containment:.0%} of the smaller one."
+    if overlap.papers_count is not None:
+        counts["counted the paper's way"] = (overlap.papers_count, union)
+        sentence += (
+            f" The paper's 78% seems to count every head of the union as shared except seven that it calls task-specific,"
+            f" which gives {overlap.papers_count / union:.0%} here. The strict figure counts a head only if it is near the top in both tasks."
+        )
+    table = pd.DataFrame(
+        [(f"{name}: {k}/{n}", 100 * k / n) for name, (k, n) in counts.items()], columns=["label", "value"]
+    )
+    shown = table.assign(series=["strict", *["other"] * (len(table) - 1)])
+    return Figure(
+        sentence,
+        table,
+        plots.bars(shown, "Shared (%)", {"strict": BLUE, "other": GREY}, legend=False, domain=(0, 100)),
+        f"{_note(overlap)}.",
+    )
+
+
+@figure
+def overlap_curve(comparison: Comparison) -> Figure:
+    overlap = comparison.overlap()
+    table = overlap.curve()
+    here = table[table["x"] == overlap.percent].set_index("series")["value"]
+    references = " and ".join(f"{value:.0f}% for {name}" for name, value in here.iloc[1:].items())
+    return Figure(
+        f"At {overlap.percent:g}% the overlap is {here.iloc[0]:.0f}%, against {references}.",
+        table,
+        plots.lines(
+            table,
+            "Threshold (% of heads a stage)",
+            "Intersection over union (%)",
+            dict(zip(here.index, (BLUE, GREY, ORANGE), strict=False)),
+            overlap.percent,
+        ),
+        f"Bands hold 95% of {DRAWS} resamples of the pairs, of {DRAWS} shuffles within layers, and of random halvings of each task.",
+    )
+
+
+@figure
+def stage_agreement(comparison: Comparison) -> Figure:
+    overlap = comparison.overlap()
+    table = overlap.by_stage()
+    listed = ", ".join(f"{value:.2f}" for value in table["rank correlation"])
+    return Figure(
+        f"Over all heads, the rank correlation of absolute effects is {listed}, stage by stage.",
+        table.round(2),
+        None,
+        f"{_note(overlap)}. Overlap is intersection over union, in percent. Layer alone explains part of a correlation.",
+    )
+
+
+@figure
+def stability(comparison: Comparison) -> Figure:
+    """How often resampling keeps each head in its circuit."""
+    overlap = comparison.overlap()
+    union = overlap.components().query("member != 'neither'").reset_index()
+    sides = {overlap.a.title: "a", overlap.b.title: "b"}
+    table = pd.concat(
+        [union[["component"]].assign(series=title, value=union[f"kept_{side}"]) for title, side in sides.items()],
+        ignore_index=True,
+    )
+    firm = int((union[["kept_a", "kept_b"]].max(axis=1) >= 95).sum())
+    return Figure(
+        f"{firm} of the {len(union)} stay in a circuit in at least 95% of resamples.",
+        table,
+        plots.bars(
+            table.assign(label=table["component"]),
+            "Resamples that keep it (%)",
+            _colours(overlap),
+            side_by_side=True,
+            row_height=13,
+        ),
+        f"{DRAWS} resamples of the pairs. {_note(overlap)}.",
+    )
+
+
+@figure
+def overlap_by_role(comparison: Comparison) -> Figure:
+    overlap = comparison.overlap()
+    counts = overlap.by_role(roles(comparison.a)["role"], roles(comparison.b)["role"])
+    clear = counts.drop(NO_ROLE, errors="ignore")
+    named = counts.rename(columns={"a": overlap.a.title, "b": overlap.b.title}).reindex(
+        [r for r in ROLE_COLOURS if r in counts.index]
+    )
+    table = named.reset_index().melt("role", var_name="series").rename(columns={"role": "label"})
+    return Figure(
+        f"Counting any two heads of one role as the same, the overlap is {measures.role_overlap(clear):.0%}; head by head it is {overlap.jaccard:.0%}.",
+        table,
+        plots.bars(
+            table, "Heads in the circuit", _colours(overlap) | {"same heads": GREY}, side_by_side=True, row_height=18
+        ),
+        f"{_note(overlap)}. Heads with no clear role are left out of the first figure.",
+    )
+
+
+@figure
+def task_matrix(study: Study, percent: float = PAPER_PERCENT, mlps: bool = False) -> Figure:
+    """The standard circuits of the paper's four tasks, each against each."""
+    found = [circuit_of(study.on(task), mlps=mlps) for task in PAPER_TASKS if study.on(task).is_expressible]
+    table = measures.matrix(found, percent)
+    top = table[table["a"] != table["b"]].sort_values("overlap", ascending=False, kind="stable").iloc[0]
+    return Figure(
+        f"{top['a']} and {top['b']} overlap most: {top['overlap']:.0f}%.",
+        table,
+        maps.task_matrix(table),
+        f"Top {percent:g}% a stage; n = {', '.join(f'{len(circuit.stages[0]):,}' for circuit in found)} pairs, in this order.",
+    )
+
+
+def _causal(table: pd.DataFrame, sentence: str, method: str) -> Figure:
+    chart = plots.bars(
+        table, "Behaviour left (% of the clean-corrupted gap)", task_colours(table["series"]), side_by_side=True
+    )
+    return Figure(sentence, table, chart, f"n = {table['pairs'].min():,} pairs a task; 95% intervals. {method}")
+
+
+@figure
+def knockouts(comparison: Comparison) -> Figure:
+    table = causal.knockouts(comparison.studies, comparison.overlap())
+    first = table[table["label"] == table["label"][0]]
+    left = " and ".join(f"{row.value:.0f}% of {row.series}" for row in first.itertuples())
+    method = f"Heads take their output from the corrupted run. Random bars average {causal.RANDOM_SETS} sets of other heads from the same layers."
+    return _causal(table, f"Knocking out {table['label'][0]} leaves {left}.", method)
+
+
+@figure
+def transfer(comparison: Comparison) -> Figure:
+    table = causal.transfer(comparison.studies, comparison.overlap())
+    real = table[~table["label"].str.startswith("random, like")].groupby("label", sort=False)
+    kept = [
+        f"{label} keeps {' and '.join(f'{row.value:.0f}% of {row.series}' for row in rows.itertuples())}"
+        for label, rows in real
+    ]
+    return _causal(
+        table,
+        f"Alone, {'; '.join(kept)}.",
+        "Every other head takes its output from the corrupted run; MLPs are recomputed.",
+    )
+
+
+@figure
+def top_heads(study: Study) -> Figure:
+    """The ten heads with the largest effect on the logits, for Colored Objects and IOI."""
+    table = scale.top_heads(study.lab, study.model.name)
+    labels = (
+        table["task"].str.replace("Colored Objects", "Colors")
+        + " "
+        + table["component"]
+        + np.where(table["shared"], " ★", "")
+    )
+    shown = table[["component", "task"]].assign(label=labels, value=table["effect"], series=table["role"])
+    colours = {role: colour for role, colour in ROLE_COLOURS.items() if role in set(table["role"])}
+    return Figure(
+        f"{study.model.title}: {table['shared'].sum() // 2} of the top {scale.TOP} are shared (★).",
+        table,
+        plots.bars(shown, "Effect on the logits (%)", colours, row_height=18, legend_columns=2),
+        f"n = {table['pairs'].min():,} pairs a task.",
+    )

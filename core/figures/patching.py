@@ -1,0 +1,99 @@
+"""Path patching: one step's effects, and a trail as a circuit."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from ..analysis import circuits, tracing
+from ..analysis.circuits import Trail
+from ..analysis.roles import role_of
+from ..analysis.sweep import Sweep
+from ..charts import diagrams, maps, plots
+from ..charts.style import BLUE, GREY, ORANGE
+from ..measurements import Patch
+from ..study import Study
+from .figure import Figure, figure, on_pairs
+
+
+@figure
+def effects(study: Study, patch: Patch) -> Figure:
+    """Every sender's effect, by layer and head."""
+    sweep = Sweep(study.get(patch))
+    table = sweep.table.reset_index()
+    colour = maps.scaled(table, "effect", f"Effect ({sweep.unit})")
+    return Figure(
+        sweep.headline,
+        table,
+        maps.head_map(table, colour, {"effect": "Effect", "low": "95% from", "high": "95% to"}, no_path="effect"),
+        f"{on_pairs(len(sweep), study)}. Blue helps: the score falls when it is corrupted."
+        + " A dot means no path." * bool(table["effect"].isna().any()),
+        sweep.caveat,
+    )
+
+
+@figure
+def ranking(study: Study, patch: Patch, count: int = 14) -> Figure:
+    """The largest effects with their intervals."""
+    sweep = Sweep(study.get(patch))
+    top = sweep.ranking(count).reset_index().rename(columns={"effect": "value"})[["component", "value", "low", "high"]]
+    table = top.assign(label=top["component"], series=np.where(top["value"] < 0, *diagrams.SIGN_COLOURS))
+    clear = int((top["low"] * top["high"] > 0).sum())
+    return Figure(
+        f"{clear} of the top {len(top)} are clearly not zero.",
+        top,
+        plots.bars(table, "Effect (%)" if sweep.in_percent else "Raw change", diagrams.SIGN_COLOURS, legend=False),
+        f"95% intervals; n = {len(sweep):,}.",
+    )
+
+
+@figure
+def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
+    """What patching one sender does to one pair's score."""
+    sweep = Sweep(study.get_for_pair(patch, index))
+    clean, corrupted = float(sweep.result["clean"][0]), float(sweep.result["corrupted"][0])
+    change = float(sweep.changes[0, study.model.components.index(study.model.find(sender))])
+    patched = f"clean prompt, {sender} from the corrupted run"
+    colours = {"clean prompt": BLUE, patched: GREY, "corrupted prompt": ORANGE}
+    table = pd.DataFrame({"label": list(colours), "value": [clean, clean + change, corrupted]})
+    pair = sweep.result.dataset.pairs[0]
+    answer, other = (sweep.result.dataset.texts[tokens[0]].strip() for tokens in (pair.right, pair.wrong))
+    outcome = "changes nothing, as it has no path" if np.isnan(change) else f"moves it to {clean + change:.2f}"
+    return Figure(
+        f"On pair {pair.row}, the score of “{answer}” against “{other}” is {clean:.2f}, and {corrupted:.2f} after the "
+        f"corrupted prompt. Swapping in what {sender} wrote in the corrupted run {outcome}.",
+        table,
+        plots.bars(
+            table.assign(series=table["label"]), study.task.metric.capitalize(), colours, legend=False, row_height=34
+        ),
+        "A cell of the map is this move, averaged over all pairs, as a percentage of the gap between the two prompts.",
+    )
+
+
+def _diagram(table: pd.DataFrame, sweeps: list[Sweep], sentence: str, note: str) -> Figure:
+    sizes = ", ".join(dict.fromkeys(f"{len(sweep):,}" for sweep in sweeps))
+    return Figure(sentence, table, diagrams.trail_diagram(table), f"{note}; n = {sizes}.")
+
+
+@figure
+def circuit(study: Study, trail: Trail) -> Figure:
+    """The trail's receivers, and each step's largest senders."""
+    sweeps = circuits.sweeps(study, trail)
+    table = circuits.trail_table(sweeps, [list(sweep.ranking(5).index) for sweep in sweeps])
+    sentence = f"The circuit so far: {table['component'].nunique()} components."
+    return _diagram(table, sweeps, sentence, "Each step's top five, and the next step's receivers")
+
+
+@figure
+def traced_circuit(study: Study) -> Figure:
+    """The circuit that automatic tracing finds, with roles and faithfulness."""
+    traced = tracing.trace(study)
+    sweeps = circuits.sweeps(traced.study, traced.trail)
+    table = circuits.trail_table(sweeps, [tracing.clear_senders(sweep) for sweep in sweeps])
+    return _diagram(
+        table.assign(role=role_of(study, table["component"])),
+        sweeps,
+        f"Tracing found {len(traced.components)} components in {len(traced.trail)} steps. With every other head "
+        f"corrupted, they keep {traced.faithfulness:.0f}% of the behaviour on {traced.fresh_pairs} fresh pairs.",
+        f"Effects of at least {tracing.FLOOR:g}% whose interval excludes zero",
+    )

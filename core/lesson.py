@@ -1,0 +1,186 @@
+"""The guided lesson. Each step asks for a prediction; the right answer is read from the shipped results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import methodcaller
+
+import numpy as np
+
+from . import paper
+from .analysis import accuracy, heads, intervention
+from .analysis.comparison import Comparison
+from .analysis.sweep import Sweep
+from .lab import Lab
+from .link import write_edits, write_trail
+from .measurements import Evaluate, Patch
+from .models import MEDIUM
+from .study import Study
+from .tasks import COLORED_OBJECTS, IOI
+
+MOVER, GATHERER, INHIBITOR = "15.14", "11.6", "12.3"
+_STAGES = list(paper.STAGES[COLORED_OBJECTS.key].values())
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    page: str
+    view: dict[str, str]
+    story: str
+    question: str
+    choices: tuple[str, ...]
+    # The index of the right choice, from Colored Objects on GPT-2 Medium.
+    answer: Callable[[Study], int]
+    moral: str
+    for_teachers: str
+
+
+def right_choice(step: Step, lab: Lab) -> str:
+    return step.choices[step.answer(Study(lab, lab.model(MEDIUM), COLORED_OBJECTS))]
+
+
+def _nearest(value: float, *marks: float) -> int:
+    return int(np.abs(np.array(marks) - value).argmin())
+
+
+def _sign(value: float, dead_zone: float) -> int:
+    """0 for clearly below zero, 1 for about zero, 2 for clearly above."""
+    return int(np.digitize(value, [-dead_zone, dead_zone]))
+
+
+def _one_pair(study: Study) -> int:
+    sweep = Sweep(study.get_for_pair(Patch(), 0))
+    return _sign(sweep.estimate(MOVER).value, 2)
+
+
+def _movers_depth(study: Study) -> int:
+    sweep = Sweep(study.get(Patch()))
+    return _nearest(sweep.table["layer"][sweep.most_helpful(5)].mean(), 2.5, 9, 17.5)
+
+
+def _writing(study: Study) -> int:
+    return _sign(heads.writing_trend(heads.attention_and_writing(heads.observed(study), MOVER)), heads.CLEAR_TREND)
+
+
+def _inhibitor(study: Study) -> int:
+    return _sign(Sweep(study.get(_STAGES[1])).estimate(INHIBITOR).value, 2)
+
+
+def _gatherer(study: Study) -> int:
+    result = heads.observed(study)
+    column = heads.head_index(study.model, GATHERER)
+    shares = [
+        heads.attention_to(result, methodcaller("find", name))[:, column].mean()
+        for name in ("RIGHT", "WRONG", "QUESTION")
+    ]
+    return int(np.argmax(shares))
+
+
+def _trust(study: Study) -> int:
+    overlap = Comparison(study, study.on(IOI)).overlap()
+    curve = overlap.curve()
+    ours, chance, ceiling = curve[curve["x"] == overlap.percent].to_dict("records")
+    return 0 if ours["value"] <= chance["high"] else 2 if ours["value"] >= ceiling["low"] else 1
+
+
+def _stage(task: str, number: int) -> dict[str, str]:
+    return {"task": task, "trail": write_trail(list(paper.STAGES[task].values())[:number]), "step": str(number)}
+
+
+STEPS = (
+    Step(
+        "The first task", "datasets", {"task": "ioi", "data": "Pairs"},
+        "A language model predicts the next word. Take “After Lucy met James, James wrote to”. The sensible next word is "
+        "the person who is not doing the writing. This task is called Indirect Object Identification, or IOI.",
+        "How often does GPT-2 Medium rank the right name above the wrong one?",
+        ("About half the time", "About three times in four", "Almost always"),
+        lambda study: _nearest(accuracy.preference(study.on(IOI).get(Evaluate())).value, 50, 75, 100),
+        "Below, each prompt has a corrupted twin in which one name is changed. The gap between the two scores is what we will trace.",
+        "Point at the highlighted token. Everything later depends on the two prompts differing in just one place.",
+    ),
+    Step(
+        "The second task", "datasets", {"data": "Pairs"},
+        "Now: “On the table, there is a blue pencil, a black necklace, and a yellow lighter. What color is the pencil?” "
+        "The words are unrelated to IOI, but here too the answer must be picked from options in the prompt.",
+        "How often does the same model name the right colour?",
+        ("A third of the time, like guessing", "About half the time", "Almost always"),
+        lambda study: _nearest(accuracy.accuracy(study.get(Evaluate())).value, 33, 50, 100),
+        "Its top tokens are the colours on the table. It knows the options, and is poor at choosing among them.",
+        "The Errors tab shows that the answer's place in the list matters a great deal.",
+    ),
+    Step(
+        "What patching does", "patching", _stage("colored-objects", 1) | {"explain": "true", "head": MOVER},
+        "The model has 384 attention heads, small parts that each move information between words. To test one, we run the "
+        f"clean prompt, but swap in what that head wrote when the question named another object. Try head {MOVER}: layer 15, head 14.",
+        "What happens to the score of the right colour?",
+        ("It moves towards the corrupted score", "Nothing: one head in 384 is too little", "It moves away from the corrupted score"),
+        _one_pair,
+        "That is path patching. The map below repeats the swap for every head, and averages it over many pairs.",
+        "Stress that this is an experiment and not a correlation: one part is changed, and the outcome is measured.",
+    ),
+    Step(
+        "Finding the movers", "patching", _stage("colored-objects", 1) | {"explain": "false"},
+        "We patch every head in turn, and ask which ones change the prediction directly. The model has 24 layers, which run one after another.",
+        "Where are the heads that help most?",
+        ("In the first few layers", "Around layers 6 to 12", "In the second half"),
+        _movers_depth,
+        "A handful of heads do most of the work, and most cells are blank. The blue ones are called movers.",
+        "Ask why early heads cannot matter here: they may well matter, but only through later heads, which this step holds fixed.",
+    ),
+    Step(
+        "What a mover does", "roles", {"head": MOVER, "card": "Writing"},
+        f"At the last token, head {MOVER} looks back at the colours in one task and at the names in the other.",
+        "When it attends to a word, what does it do to that word's score?",
+        ("It lowers it", "Nothing consistent", "It raises it"),
+        _writing,
+        "The same head copies whatever it looks at, in both tasks. So the real question is what tells it where to look.",
+        "Scroll to the two scatter plots. Then pick head 19.1, which does the opposite.",
+    ),
+    Step(
+        "Inhibition", "patching", _stage("colored-objects", 2) | {"explain": "false", "head": INHIBITOR},
+        f"One step back: which heads steer the movers' attention? In IOI, inhibition heads such as {INHIBITOR} say “not this name”, and help a lot.",
+        f"What does {INHIBITOR} do on Colored Objects?",
+        ("It helps here too", "Nothing", "It works against the model"),
+        _inhibitor,
+        "Other heads, in layers 11 and 12, steer the movers here. Switch the task to IOI in the sidebar and press stage 2 to compare.",
+        "This is the main difference between the two circuits, and the opening for the repair.",
+    ),
+    Step(
+        "Content gathering", "roles", {"head": GATHERER, "card": "Attention"},
+        f"Head {GATHERER} is one of those that steer the movers on Colored Objects.",
+        "From the last token, where does it look most?",
+        ("At the right colour", "At the wrong colours", "At the question"),
+        _gatherer,
+        "It gathers what is being asked. IOI says “not that one”; Colored Objects says “this one”.",
+        "The Quick check tab shows the same on a single prompt.",
+    ),
+    Step(
+        "The overlap", "overlap", {"compare": "Circuit"},
+        "Trace both tasks three steps back, and keep the top 2% of heads at each step. The paper reports that 78% of the circuit is shared.",
+        "Of the heads in either circuit, how many are in both?",
+        ("Almost none", "About a third", "About four in five"),
+        lambda study: _nearest(Comparison(study, study.on(IOI)).overlap().jaccard, 0, 1 / 3, 0.8),
+        "The first and last stages are largely reused, and the middle one is not. The paper's figure counts more generously.",
+        "Both figures come from the same heads. How to count is a choice, and a good one to debate.",
+    ),
+    Step(
+        "How far to trust it", "overlap", {"compare": "Trust"},
+        "An overlap means little alone. Random heads from the same layers give a floor. Two halves of one task's data give a ceiling.",
+        "Where does the overlap of the two tasks lie?",
+        ("At the floor", "Between the two", "At the ceiling"),
+        _trust,
+        "Reuse is real, and partial. The Causal tests tab asks whether the shared heads also do the work.",
+        "Move the threshold slider: a finding that survives only one threshold is not a finding.",
+    ),
+    Step(
+        "The repair", "intervention", {"edits": write_edits([paper.REPAIR]), "result": "Accuracy"},
+        "If the circuit is reusable, IOI's idle parts should work here when given the right signal. So we force four of its heads to attend to the two wrong colours.",
+        "What does the accuracy become?",
+        ("It stays near 50%", "About 70%", "Over 90%"),
+        lambda study: _nearest(accuracy.accuracy(intervention.outcome(study, [paper.REPAIR]).after).value, 50, 70, 95),
+        "Four heads of 384 mend most mistakes, and random heads do not. But we told them which colours were wrong: this shows a mechanism, not a better model.",
+        "End on the caveat. With the model downloaded, let the class choose heads of their own.",
+    ),
+)  # fmt: skip

@@ -1,0 +1,107 @@
+"""A view as the query of a URL, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from .components import Component
+from .edits import Edit
+from .errors import InputError
+from .measurements import Patch
+from .models import SHORT_NAMES, full_name
+from .tasks import task_named
+from .tasks.pairs import MAX_PAIRS
+from .work import MAX_STEPS, Work
+
+KEYS = ("model", "task", "other", "n", "head", "trail", "step", "edits")
+MAX_VALUE = 20_000
+_SHORT = {full: short for short, full in SHORT_NAMES.items()}
+
+
+def write_trail(trail: Sequence[Patch]) -> str:
+    """`logits@END;15.14.q,16.15.q@END@all`: receivers, position and, unless it is the usual, what is held."""
+    return ";".join("@".join([",".join(p.receivers), p.position, *[p.hold] * (p.hold != "heads")]) for p in trail)
+
+
+def read_trail(text: str) -> tuple[Patch, ...]:
+    steps = [step.split("@") for step in text.split(";")]
+    if len(steps) > MAX_STEPS or any(len(parts) > 3 for parts in steps):
+        raise InputError(f"A trail has at most {MAX_STEPS} steps, written as in logits@END;15.14.q@END.")
+    return tuple(Patch(*parts) for parts in steps)  # type: ignore[arg-type]
+
+
+def write_edits(edits: Sequence[Edit]) -> str:
+    """`force:12.3,19.1:WRONG:END:0.5`: kind, heads, targets, place and, if need be, strength and `renormalise`."""
+
+    def write(edit: Edit) -> str:
+        extras = (
+            [repr(edit.strength), *["renormalise"] * edit.renormalise] if edit.renormalise or edit.strength < 1 else []
+        )
+        return ":".join([edit.kind, ",".join(edit.heads), ",".join(edit.to), edit.at, *extras])
+
+    return ";".join(map(write, edits)) or "none"
+
+
+def read_edits(text: str) -> tuple[Edit, ...]:
+    def read(spec: str) -> Edit:
+        parts = spec.split(":")
+        if not 2 <= len(parts) <= 6 or parts[5:] not in ([], ["renormalise"]):
+            raise InputError(f"'{spec[:60]}' is not an edit. Write kind:heads:to:at, as in force:12.3,19.1:WRONG:END.")
+        kind, heads, to, at, strength = [*parts, *["", "", "", "END", "1"][len(parts) :]][:5]
+        try:
+            amount = float(strength)
+        except ValueError as error:
+            raise InputError(f"The strength '{strength[:20]}' is not a number.") from error
+        return Edit(kind, heads, to, at, amount, len(parts) == 6)  # type: ignore[arg-type]
+
+    specs = [] if text == "none" else text.split(";")
+    if len(specs) > MAX_STEPS:
+        raise InputError(f"There are {len(specs)} edits; the limit is {MAX_STEPS}.")
+    return tuple(map(read, specs))
+
+
+def to_query(work: Work) -> dict[str, str]:
+    """Users' prompts never enter a link: their task goes by its hash."""
+    query = {"model": _SHORT.get(work.model, work.model), "task": work.task, "other": work.other}
+    query["n"] = str(work.n or "auto")
+    if work.head:
+        query["head"] = work.head
+    if work.place in work.trails:
+        query |= {"trail": write_trail(work.trail), "step": str(work.step + 1)}
+    if work.place in work.edits:
+        query["edits"] = write_edits(work.edits[work.place])
+    return query
+
+
+def _number(text: str, most: int) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10 and 1 <= int(text) <= most):
+        raise InputError(f"'{text[:20]}' is not a number from 1 to {most:,}.")
+    return int(text)
+
+
+def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str], str] = full_name) -> list[str]:
+    """Take from the query all that makes sense, and say what did not."""
+
+    def task(key: str) -> str:
+        return key if key.startswith("own-") and len(key) < 40 else task_named(key[:40]).key
+
+    setters: dict[str, Callable[[str], None]] = {
+        "model": lambda text: setattr(work, "model", model_name(text)),
+        "task": lambda text: setattr(work, "task", task(text)),
+        "other": lambda text: setattr(work, "other", task(text)),
+        "n": lambda text: setattr(work, "n", None if text == "auto" else _number(text, MAX_PAIRS)),
+        "head": lambda text: setattr(work, "head", str(Component.parse(text[:40]))),
+        "trail": lambda text: work.follow(read_trail(text)),
+        "step": lambda text: setattr(work, "step", _number(text, len(work.trail)) - 1),
+        "edits": lambda text: work.edits.update({work.place: read_edits(text)}),
+    }
+    problems = []
+    for key in KEYS:
+        try:
+            if len(query.get(key, "")) > MAX_VALUE:
+                raise InputError("It is too long.")
+            if key in query:
+                setters[key](query[key])
+        except InputError as error:
+            problems.append(f"The link's '{key}' was ignored. {error}")
+    return problems

@@ -1,0 +1,110 @@
+"""What ships in `cache/`: the plan, and a resumable way to compute it here or on a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+
+from . import paper, shipped
+from .analysis import causal, circuits, heads, intervention, repair, roles, tracing
+from .analysis.comparison import Comparison
+from .lab import Lab, NotComputedError
+from .measurements import Attribute, Evaluate, Measurement, Patch, Request
+from .models import LARGE, MEDIUM, SMALL
+from .study import Study
+from .tasks import COLORED_OBJECTS, IOI, IOI_ABC, PAPER_TASKS, TASKS
+from .tasks.pairs import Task
+
+PLAN = {SMALL: tuple(TASKS.values()), MEDIUM: tuple(TASKS.values()), LARGE: (COLORED_OBJECTS, IOI)}
+SCALE_PAIRS = 200
+DOWNSTREAM_PAIRS = 500
+TRACED = {(SMALL, IOI), (MEDIUM, IOI), (MEDIUM, COLORED_OBJECTS)}
+View = Callable[[], object]
+
+
+def _headline(study: Study, n: int | None) -> Iterator[View]:
+    """Results that ship on more than their usual number of pairs."""
+
+    def on(size: int, *measurements: Measurement) -> View:
+        return partial(study.at_most(n or size).get_all, measurements)
+
+    size = study.task.size if study.task != IOI_ABC else heads.CARD_PAIRS
+    if study.model.name == LARGE:
+        yield on(SCALE_PAIRS, Evaluate(), Patch())
+        return
+    yield on(size, Evaluate())
+    yield partial(circuits.sweeps, study.at_most(n or size))
+    if circuits.side_branch(study):
+        yield on(size if study.task == IOI else min(size, SCALE_PAIRS), paper.SIDE_BRANCH)
+    if presets := intervention.presets(study):
+        yield on(size, *(Evaluate((edit,)) for edit in presets.values()))
+        yield on(DOWNSTREAM_PAIRS, Attribute(), Attribute((paper.REPAIR,)))
+
+
+def _defaults(study: Study) -> Iterator[View]:
+    """What the pages ask for when nothing has been changed, and what their presets ask for."""
+    yield partial(roles.evidence, study)
+    if study.model.name == LARGE:
+        return
+    yield partial(study.get, Attribute())
+    yield partial(heads.promoted_tokens, study, "0.0")
+    yield partial(heads.attention_pattern, study, study.dataset, "0.0")
+    for edit in intervention.presets(study).values():
+        yield partial(intervention.control, study, [edit])
+        yield partial(intervention.downstream, study, [edit])
+    if intervention.presets(study):
+        yield partial(repair.search, study)
+    if (study.model.name, study.task) in TRACED:
+        yield partial(tracing.trace, study)
+
+
+def _causal(a: Study, b: Study) -> None:
+    overlap = Comparison(a, b).overlap()
+    causal.knockouts([a, b], overlap)
+    causal.transfer([a, b], overlap)
+
+
+def _compute(lab: Lab, views: Sequence[View]) -> None:
+    """Ask every view what it lacks, compute all of that together, and repeat: later steps depend on earlier ones."""
+    while views:
+        missing: dict[tuple[str, str], Request] = {}
+        unfinished = []
+        for view in views:
+            try:
+                view()
+            except NotComputedError as error:
+                missing |= {(request.key, request.dataset.key): request for request in error.requests}
+                unfinished.append(view)
+        lab.results(list(missing.values()))
+        views = unfinished
+
+
+def precompute(
+    lab: Lab,
+    folder: Path,
+    models: Sequence[str] = (),
+    tasks: Sequence[Task] = (),
+    n: int | None = None,
+    stages_only: bool = False,
+) -> None:
+    """`lab` must both read and write `folder`. With no models or tasks given, this is the shipped plan."""
+    reader, studies = lab.reader(), []
+    for model in map(lab.model, models or PLAN):
+        shipped.write_model(folder, model)
+        for task in tasks or PLAN.get(model.name, PAPER_TASKS):
+            if Study(lab, model, task).is_expressible:
+                shipped.write_dataset(folder, lab.dataset(model, task))
+                studies.append(Study(reader, model, task, n))
+    _compute(lab, [view for study in studies for view in _headline(study, n)])
+    if stages_only:
+        return
+    pairs = [
+        (a, b)
+        for a, b in combinations(studies, 2)
+        if a.model == b.model and a.model.name != LARGE and (IOI_ABC not in (a.task, b.task) or IOI in (a.task, b.task))
+    ]
+    _compute(
+        lab, [*(view for study in studies for view in _defaults(study)), *(partial(_causal, *pair) for pair in pairs)]
+    )

@@ -1,0 +1,65 @@
+import streamlit as st
+
+from core import figures
+from core.analysis.accuracy import tag_names
+from core.charts.prompts import tokens_html
+from core.tasks.dataset import MEANINGS
+from ui import jobs, own_task, visitor
+from ui.show import show
+from ui.studies import current_study
+from ui.text import literal
+
+pairs_tab, errors_tab, table_tab, own_tab = st.tabs(
+    ["Pairs", "Errors", "Table", "Your own task"], **visitor.in_link("data")
+)
+
+if pairs_tab.open:
+    with pairs_tab:
+        study = current_study()
+        dataset = study.dataset
+        about, scores = st.columns([2, 3], gap="medium")
+        with about:
+            st.header(literal(study.task.title), anchor=False)
+            st.text(study.task.about)
+            index = st.number_input("Pair", 1, len(dataset), width=140, **visitor.in_link("pair")) - 1
+        with scores:
+            show(figures.scores, study)
+        for note in dataset.notes:
+            st.info(literal(note))
+        pair = dataset.pairs[index]
+        for column, prompt, scored in zip(
+            st.columns(2, gap="medium"), ("clean", "corrupted"), (pair.right, pair.wrong), strict=True
+        ):
+            with column:
+                more = f" and {len(scored) - 1} more" * (len(scored) > 1)
+                side = "for" if prompt == "clean" else "against"
+                st.markdown(
+                    f"**{prompt.capitalize()} prompt** · scored {side}: {literal(repr(dataset.texts[scored[0]]))}{more}"
+                )
+                st.html(tokens_html(dataset, pair, corrupted=prompt == "corrupted"))
+        for column, prompt in zip(st.columns(2, gap="medium"), ("clean", "corrupted"), strict=True):
+            with column:
+                show(figures.predictions, study, index, prompt)
+        st.caption(
+            "Highlighted tokens differ between the prompts. "
+            + " ".join(f"{name} is {text}." for name, text in MEANINGS.items())
+        )
+
+if errors_tab.open:
+    with errors_tab:
+        study = current_study()
+        if tags := tag_names(study.dataset):
+            if jobs.need(figures.scores, study):
+                for tag in tags:
+                    show(figures.errors, study, tag)
+        else:
+            st.info("These pairs have no slots or templates to group by. The Table tab lists the mistakes.")
+
+if table_tab.open:
+    with table_tab:
+        study = current_study()
+        show(figures.pairs, study, st.toggle("Mistakes only", value=True, **visitor.in_link("mistakes")))
+
+if own_tab.open:
+    with own_tab:
+        own_task.draw()

@@ -1,0 +1,69 @@
+import streamlit as st
+
+from core import figures
+from core.analysis.comparison import Comparison, Source
+from core.analysis.overlap import PAPER_PERCENT
+from core.models import LARGE, MEDIUM, SMALL
+from core.study import Study
+from core.tasks import IOI
+from ui import jobs, resources, visitor
+from ui.show import show
+from ui.studies import choose_other, current_study, study_of
+
+SOURCES = ("Standard stages", "My trail", "Traced automatically")
+
+study, work = current_study(), visitor.work()
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    other_key = choose_other(study, allow_same=True)
+    percent = st.slider("Top % of heads a stage", 0.5, 10.0, PAPER_PERCENT, 0.5, width=260, **visitor.in_link("top"))
+    with st.popover("Circuits"):
+        chosen = [
+            st.selectbox(label, SOURCES, **visitor.in_link(key))
+            for label, key in (("For the sidebar's task", "first"), ("For the other task", "second"))
+        ]
+        mlps = st.toggle("Rank MLPs too, as in appendix H", **visitor.in_link("mlps"))
+other = study_of(other_key)
+if other is None:
+    st.stop()
+
+
+def source(choice: str, of: Study) -> Source:
+    if choice != "My trail":
+        return "standard" if choice == SOURCES[0] else "traced"
+    if trail := work.trails.get((work.model, of.task.key)):
+        return trail
+    st.info("You have no trail for one of these tasks yet. Choose it in the sidebar and trace it on Path Patching.")
+    st.stop()
+
+
+comparison = Comparison(study, other, source(chosen[0], study), source(chosen[1], other), percent, mlps)
+names = ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"]
+tabs = dict(zip(names, st.tabs(names, **visitor.in_link("compare")), strict=True))
+view, selected = next(name for name, tab in tabs.items() if tab.open), [work.head or ""]
+
+with tabs[view]:
+    if view == "Circuit":
+        left, right = st.columns([3, 2], gap="medium")
+        with right:
+            difference = show(figures.importance_difference, comparison, selected=selected)
+        if difference:
+            with left:
+                show(figures.union_circuit, comparison, selected=selected)
+            show(figures.overlap_counts, comparison)
+    elif view == "Trust":
+        if show(figures.overlap_curve, comparison):
+            show(figures.stage_agreement, comparison)
+            show(figures.stability, comparison, selected=selected)
+    elif view == "Roles":
+        show(figures.overlap_by_role, comparison)
+    elif view == "Causal tests":
+        show(figures.knockouts, comparison)
+        show(figures.transfer, comparison)
+    elif view == "All tasks":
+        show(figures.task_matrix, study.on(IOI), percent, mlps)
+    else:
+        lab = resources.lab()
+        for column, name in zip(st.columns(3), (SMALL, MEDIUM, LARGE), strict=True):
+            with column:
+                if model := jobs.attempt(lambda: lab.model(name)):  # noqa: B023 - Called at once.
+                    show(figures.top_heads, Study(lab, model, IOI))

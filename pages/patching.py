@@ -1,0 +1,43 @@
+import streamlit as st
+
+from core import figures
+from core.analysis import circuits, tracing
+from ui import jobs, trail, visitor
+from ui.show import draw, show
+from ui.studies import chosen_head, current_study
+
+study, work = current_study(), visitor.work()
+explanation = st.container()
+trail.presets(study)
+trail.steps(study)
+step, selected = work.trail[work.step], trail.selection()
+
+# While pairs are still being computed, the figures show those that are finished.
+complete = jobs.need(figures.effects, study, step, live=True)
+shown = study if complete else jobs.attempt(lambda: study.finished(step))
+if shown and (effects := jobs.ready(figures.effects, shown, step)):
+    left, middle, right = st.columns([9, 5, 7])
+    with left:
+        draw(effects, trail.toggle, selected)
+    with middle:
+        if ranking := jobs.ready(figures.ranking, shown, step):
+            draw(ranking, trail.toggle, selected)
+    with right:
+        traced = jobs.ready(tracing.trace, study) if len(work.trail) > 1 else None
+        if traced and traced.trail == work.trail:
+            show(figures.traced_circuit, study, selected=selected)
+        elif complete:
+            show(figures.circuit, study, work.trail, selected=selected)
+        elif so_far := jobs.ready(figures.circuit, shown, work.trail[: work.step + 1]):
+            draw(so_far, selected=selected)
+
+    explain = st.toggle("What does one cell mean?", **visitor.in_link("explain"))
+    if explain:
+        with explanation:
+            show(
+                figures.one_pair,
+                shown,
+                step,
+                selected[-1] if selected else chosen_head(study, circuits.leading_head(shown, step)),
+            )
+trail.next_step(study)

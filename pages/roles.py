@@ -1,0 +1,77 @@
+import streamlit as st
+
+from core import figures
+from core.analysis import circuits
+from core.analysis.roles import ROLES, SCORES
+from core.measurements import Patch
+from core.tasks.dataset import DIFF, END
+from ui import card, jobs, visitor
+from ui.show import draw, show
+from ui.studies import choose_other, chosen_head, current_study, study_of
+
+study, work = current_study(), visitor.work()
+head = chosen_head(study, jobs.ready(circuits.leading_head, study, Patch()) or "0.0")
+
+
+def select(name: str) -> None:
+    work.head = name
+
+
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    st.selectbox("Head", study.model.head_names, width=120, **visitor.mirror("head box", head, select))
+    other_key = choose_other(study)
+    st.caption(
+        "Pick a head here or on the map, and see what it does on two tasks. Head 15.14 is number 14 of layer 15."
+    )
+studies = [study, *filter(None, [study_of(other_key)])]
+names = ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]
+tabs = dict(zip(names, st.tabs(names, **visitor.in_link("card")), strict=True))
+view = next(name for name, tab in tabs.items() if tab.open)
+
+with tabs[view]:
+    if view == "Map":
+        left, right = st.columns(2, gap="medium")
+        with right:
+            for one in studies:
+                card.verdict(one, head)
+            choices = {"Role": "role"} | {title: score for score, title in SCORES.items()}
+            score = choices[st.selectbox("Colour the map by", list(choices), **visitor.in_link("colour"))]
+            role = st.selectbox(
+                "Find heads by what they do", ROLES, index=None, placeholder="Choose a role", **visitor.in_link("role")
+            )
+            if role and (found := jobs.need(figures.find_heads, study, role)):
+                draw(found, select, [head])
+        with left:
+            if heads := jobs.need(figures.head_roles, study, score):
+                draw(heads, select, [head])
+    elif view == "Quick check":
+        card.quick_check(study, head)
+    elif view == "Through the layers":
+        show(figures.cumulative_attribution, *studies)
+    elif view == "Effects and scores":
+        for column, one in zip(st.columns(2, gap="medium"), studies, strict=False):
+            with column:
+                show(figures.head_effects, one, head)
+        show(figures.head_scores, study, head)
+    else:
+        positions = list(
+            dict.fromkeys([END, DIFF, *(name for one in studies for name in one.dataset.single_positions)])
+        )
+        at = st.selectbox(
+            "Looking from",
+            positions,
+            width=160,
+            help="END is the last token; DIFF is the first that the corruption changes.",
+            **visitor.in_link("query"),
+        )
+        upper, lower = (
+            (figures.attention_to_positions, figures.attention_to_tokens)
+            if view == "Attention"
+            else (figures.attention_and_writing, figures.attention_to_words)
+        )
+        for column, one in zip(st.columns(2, gap="medium"), studies, strict=False):
+            with column:
+                if show(upper, one, head, at) and view == "Writing":
+                    show(lower, one, head, at)
+        for one in studies:
+            show(lower, one, head, at) if view == "Attention" else show(figures.promoted_tokens, one, head)

@@ -1,0 +1,44 @@
+"""What all visitors of one server share. A rerun or a page change rebuilds none of it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import streamlit as st
+from cachetools import LRUCache, cached
+
+from core.lab import Lab
+from core.runner import Runner
+from core.shipped import SHIPPED
+from core.store import Store, user_cache
+from core.worker import Worker
+
+if TYPE_CHECKING:
+    from core.download import Download
+
+
+@st.cache_resource(show_spinner=False)
+def lab() -> Lab:
+    """It only reads, so no page can load a model."""
+    return Lab(Store(SHIPPED, user_cache()))
+
+
+@st.cache_resource(show_spinner=False)
+def worker() -> Worker:
+    """Owns the model and the bounded cache of activations."""
+    device = os.environ.get("CIRCUIT_REUSE_DEVICE")
+    return Worker(Runner(lab().store, device, chunk_seconds=2.0, first_chunk=3))
+
+
+@st.cache_resource(show_spinner=False)
+def memo() -> Callable[..., Any]:
+    """`memo()(make, *args)` remembers recent figures. Users' tasks are keyed by their content, so none can leak."""
+    return cached(LRUCache(160), lock=threading.Lock())(lambda make, *args: make(*args))
+
+
+@st.cache_resource(show_spinner=False)
+def downloads() -> dict[str, Download]:
+    return {}

@@ -1,0 +1,89 @@
+"""The study in view, or the reason why there is none and what to do about it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import streamlit as st
+
+from core.errors import InputError
+from core.study import Study
+from core.tasks import COLORED_OBJECTS, IOI
+from core.tasks.dataset import Dataset
+from core.tasks.pairs import Task
+from core.tasks.tokenise import BadRowsError
+
+from . import jobs, resources, visitor
+from .text import literal, show_error
+
+
+def _validated(study: Study) -> Dataset | BadRowsError:
+    try:
+        return study.dataset
+    except BadRowsError as error:
+        return error.with_traceback(None)
+
+
+def use_task(task: Task, switch: bool = True) -> None:
+    work = visitor.work()
+    key = work.add_task(task).key
+    if switch:
+        work.task = key
+        visitor.go_to("datasets", {"data": "Pairs"})
+
+
+def validated_study(task: Task, switch: bool = False) -> Study | None:
+    """The task on the chosen model. Every route to a task ends here, and it runs again when the model changes."""
+    work, lab = visitor.work(), resources.lab()
+    # Not remembered: a folder's files can change while the app runs.
+    if not (model := jobs.attempt(lambda: lab.model(work.model))):
+        return None
+    study = Study(lab, model, task, work.n)
+    found = jobs.need(_validated, study)
+    if isinstance(found, BadRowsError):
+        show_error(found)
+        if not task.built_in and len(found.problems) < found.total:
+            label = f"Go on with the other {found.total - len(found.problems):,} rows"
+            go_on = visitor.on_click(use_task, replace(task, skip_bad_rows=True), switch)
+            st.button(label, key=f"skip-{task.key}-{switch}", type="primary", on_click=go_on)
+    return study if isinstance(found, Dataset) else None
+
+
+def study_of(key: str) -> Study | None:
+    if task := visitor.work().all_tasks.get(key):
+        return validated_study(task)
+    st.info(
+        "This link shows a task that someone uploaded, and a link never carries prompts. Ask them for their saved "
+        "work, and open it under **Save and share** in the sidebar; or choose another task."
+    )
+    return None
+
+
+def current_study() -> Study:
+    """Stops the page if there is none."""
+    study = study_of(visitor.work().task)
+    if study is None:
+        st.stop()
+    return study
+
+
+def choose_other(study: Study, allow_same: bool = False) -> str:
+    """A box for the task to compare with. Returns its key."""
+    work = visitor.work()
+    titles = {key: task.title for key, task in work.all_tasks.items() if allow_same or key != study.task.key}
+    titles |= {} if work.other in work.all_tasks else {work.other: "An upload that is missing"}
+    other = work.other if work.other in titles else (COLORED_OBJECTS if study.task == IOI else IOI).key
+    remember = visitor.mirror("other task", other, lambda key: setattr(work, "other", key))
+    st.selectbox("Compare with", list(titles), format_func=titles.__getitem__, width=220, **remember)
+    return other
+
+
+def chosen_head(study: Study, fallback: str) -> str:
+    """The head that is selected on every page, if this model has it."""
+    work = visitor.work()
+    try:
+        return str(study.model.find(work.head or fallback))
+    except InputError as error:
+        st.error(literal(str(error)))
+        del work.heads[work.model]
+        return fallback

@@ -1,0 +1,118 @@
+"""One visitor's state. It lives in the browser session, and the URL mirrors the view."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import streamlit as st
+
+from core import link
+from core.errors import InputError
+from core.work import Work
+from core.worker import Job
+
+from . import hosting
+from .text import show_error
+
+# What a link into the paper's results starts from.
+PAPER_VIEW = {"model": "gpt2-medium", "task": "colored-objects", "other": "ioi", "n": "auto"}
+
+
+@dataclass
+class Visitor:
+    work: Work = field(default_factory=Work)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    jobs: dict[Hashable, Job] = field(default_factory=dict)
+    cancelled: set[Hashable] = field(default_factory=set)
+    # False until the visitor does something, so that opening a link starts no job.
+    active: bool = False
+    opened_with: object = None
+    query: dict[str, str] = field(default_factory=dict)
+    messages: list[str] = field(default_factory=list)
+    destination: tuple[str, Mapping[str, str]] | None = None
+    # Counted afresh in each run.
+    waiting_sections: int = 0
+    offered: set[str] = field(default_factory=set)
+    on_page: set[Hashable] = field(default_factory=set)
+    # Changing this gives charts and editors new keys, which clears what the browser remembers of them.
+    clicks: int = 0
+
+
+def current() -> Visitor:
+    if "visitor" not in st.session_state:
+        visitor = st.session_state["visitor"] = Visitor()
+        if (allowed := hosting.allowed_models()) and visitor.work.model not in allowed:
+            visitor.work.model = allowed[0]
+    return st.session_state["visitor"]  # type: ignore[no-any-return]
+
+
+def work() -> Work:
+    return current().work
+
+
+def begin_run(page: str) -> None:
+    visitor = current()
+    if visitor.destination:
+        (name, query), visitor.destination = visitor.destination, None
+        st.switch_page(f"pages/{name}.py", query_params=dict(query))
+    incoming = {key: st.query_params[key] for key in link.KEYS if key in st.query_params}
+    # A new session, a link inside the app, or the browser's Back button.
+    if incoming != visitor.query:
+        visitor.messages += link.apply_query(visitor.work, incoming, hosting.model_name)
+    visitor.query = link.to_query(visitor.work)
+    if incoming != visitor.query:
+        for stale in incoming.keys() - visitor.query.keys():
+            del st.query_params[stale]
+        st.query_params.update(visitor.query)
+    visitor.opened_with = visitor.opened_with or (page, visitor.query)
+    visitor.active |= visitor.opened_with != (page, visitor.query)
+    visitor.jobs = {key: job for key, job in visitor.jobs.items() if key in visitor.on_page}
+    visitor.waiting_sections, visitor.offered, visitor.on_page = 0, set(), set()
+    while visitor.messages:
+        show_error(visitor.messages.pop(0))
+
+
+@contextmanager
+def acting() -> Iterator[None]:
+    """Wraps a widget's callback: bad input becomes a message, and changes nothing."""
+    current().active = True
+    try:
+        yield
+    except InputError as error:
+        current().messages.append(str(error))
+
+
+def on_click(action: Callable[..., object], *args: Any) -> Callable[[], None]:
+    def callback() -> None:
+        with acting():
+            action(*args)
+
+    return callback
+
+
+def mirror(key: str, value: object, store: Callable[[Any], object]) -> dict[str, Any]:
+    """Arguments for a widget that shows `value` and hands each change to `store`."""
+    st.session_state[key] = value
+    return {"key": key, "on_change": on_click(lambda: store(st.session_state[key]))}
+
+
+def in_link(key: str) -> dict[str, Any]:
+    """Arguments for a page's own widget, whose value belongs in the URL."""
+    return {"key": key, "bind": "query-params", "on_change": on_click(lambda: None)}
+
+
+def go_to(page: str, query: Mapping[str, str] | None = None) -> None:
+    current().destination = page, query or {}
+
+
+def open_card(component: str, model: str | None = None) -> None:
+    if component.startswith("mlp"):
+        st.toast(f"{component} is an MLP. Only attention heads have cards.")
+    else:
+        work().model = hosting.model_name(model or work().model)
+        work().head = component
+        go_to("roles")
