@@ -7,7 +7,7 @@ def main() -> None:
     # Imported here so that the server is listening while these load.
     from ui import lesson, sidebar, visitor
 
-    st.set_page_config("Circuit Reuse", layout="wide")
+    st.set_page_config("Circuit Reuse", layout="wide", initial_sidebar_state=215)
     page = st.navigation(
         [
             st.Page("pages/overview.py", title="Overview", default=True),

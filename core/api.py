@@ -39,8 +39,8 @@ def make_task(
 ) -> Task:
     """A task from a table, from dictionaries, or from a template's pairs."""
     if isinstance(pairs, pd.DataFrame):
-        pairs = pairs.astype(object).where(pairs.notna(), None).rename(columns=str).to_dict("records")  # type: ignore[assignment]
-    return own_task(title, pairs_from_records(pairs), bos, skip_bad_rows)  # type: ignore[arg-type]
+        pairs = pairs.astype(object).where(pairs.notna(), None).rename(columns=str).to_dict("records")
+    return own_task(title, pairs_from_records(pairs), bos, skip_bad_rows)
 
 
 def read_task(*paths: str | Path, bos: bool = False, skip_bad_rows: bool = False) -> Task:

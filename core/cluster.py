@@ -39,7 +39,7 @@ def connect(address: str) -> Client:
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install the `cluster` extra: pip install '.[cluster]'.") from error
     try:
-        return Client(address, timeout=10)  # type: ignore[no-untyped-call]
+        return Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at '{address}': {error}") from error
 
@@ -79,7 +79,7 @@ class ClusterLab(Lab):
             self.client.submit(run_shard, shard, self.device, pure=False, priority=-order): shard
             for order, (_, shard) in enumerate(shards)
         }
-        for future in tqdm(as_completed(futures), total=len(futures), unit=" shards", leave=False, disable=None):  # type: ignore[no-untyped-call]
+        for future in tqdm(as_completed(futures), total=len(futures), unit=" shards", leave=False, disable=None):
             shard = futures.pop(future)
             try:
                 self.store.add(shard, shard.dataset.pairs, future.result())

@@ -10,7 +10,7 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 from .errors import InputError
 from .models import check_supported, missing_files

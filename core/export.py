@@ -36,8 +36,7 @@ def to_csv(figure: Figure) -> str:
 
 
 def _spec(figure: Figure, captioned: bool) -> dict[str, Any]:
-    spec: dict[str, Any] = json.loads(figure.spec) | {"width": WIDTH, "background": "white"}
-    spec["config"] = {"view": {"stroke": None}}
+    spec: dict[str, Any] = json.loads(figure.spec) | {"width": WIDTH, "background": "white", "autosize": "pad"}
     if captioned:
         sentence, *details = figure.settings.values()
         subtitle = [line for detail in details for line in textwrap.wrap(detail, 135)]
@@ -92,6 +91,7 @@ def to_report(title: str, sections: Mapping[str, Sequence[Callable[[], Figure]]]
 <style>
 body {{ font: 16px/1.5 sans-serif; max-width: 900px; margin: 2em auto; padding: 0 1em; background: white; color: #222 }}
 figure {{ margin: 0 0 2.5em }} svg {{ max-width: 100%; height: auto }} pre {{ white-space: pre-wrap }}
-td, th {{ padding: 2px 8px; text-align: left; font-size: 14px; white-space: pre-wrap }} .note, details {{ color: #666; font-size: 13px }}
+td, th {{ padding: 2px 8px; text-align: left; font-size: 14px; white-space: pre-wrap }}
+.note, details {{ color: #666; font-size: 13px }}
 </style>
 <h1>{escape(title)}</h1>{body}<p class=note>Made with Circuit Reuse, after {escape(CITATION)}.</p></html>"""

@@ -91,18 +91,25 @@ def _stage(task: str, number: int) -> dict[str, str]:
 
 STEPS = (
     Step(
-        "The first task", "datasets", {"task": "ioi", "data": "Pairs"},
-        "A language model predicts the next word. Take “After Lucy met James, James wrote to”. The sensible next word is "
+        "The first task",
+        "datasets",
+        {"task": "ioi", "data": "Pairs"},
+        "A language model predicts the next word. Take “After Lucy met James, James wrote to”. "
+        "The sensible next word is "
         "the person who is not doing the writing. This task is called Indirect Object Identification, or IOI.",
         "How often does GPT-2 Medium rank the right name above the wrong one?",
         ("About half the time", "About three times in four", "Almost always"),
         lambda study: _nearest(accuracy.preference(study.on(IOI).get(Evaluate())).value, 50, 75, 100),
-        "Below, each prompt has a corrupted twin in which one name is changed. The gap between the two scores is what we will trace.",
+        "Below, each prompt has a corrupted twin in which one name is changed. "
+        "The gap between the two scores is what we will trace.",
         "Point at the highlighted token. Everything later depends on the two prompts differing in just one place.",
     ),
     Step(
-        "The second task", "datasets", {"data": "Pairs"},
-        "Now: “On the table, there is a blue pencil, a black necklace, and a yellow lighter. What color is the pencil?” "
+        "The second task",
+        "datasets",
+        {"data": "Pairs"},
+        "Now: “On the table, there is a blue pencil, a black necklace, and a yellow lighter. "
+        "What color is the pencil?” "
         "The words are unrelated to IOI, but here too the answer must be picked from options in the prompt.",
         "How often does the same model name the right colour?",
         ("A third of the time, like guessing", "About half the time", "Almost always"),
@@ -111,44 +118,65 @@ STEPS = (
         "The Errors tab shows that the answer's place in the list matters a great deal.",
     ),
     Step(
-        "What patching does", "patching", _stage("colored-objects", 1) | {"explain": "true", "head": MOVER},
-        "The model has 384 attention heads, small parts that each move information between words. To test one, we run the "
-        f"clean prompt, but swap in what that head wrote when the question named another object. Try head {MOVER}: layer 15, head 14.",
+        "What patching does",
+        "patching",
+        _stage("colored-objects", 1) | {"explain": "true", "head": MOVER},
+        "The model has 384 attention heads, small parts that each move information between words. "
+        "To test one, we run the "
+        "clean prompt, but swap in what that head wrote when the question named another object. "
+        f"Try head {MOVER}: layer 15, head 14.",
         "What happens to the score of the right colour?",
-        ("It moves towards the corrupted score", "Nothing: one head in 384 is too little", "It moves away from the corrupted score"),
+        (
+            "It moves towards the corrupted score",
+            "Nothing: one head in 384 is too little",
+            "It moves away from the corrupted score",
+        ),
         _one_pair,
         "That is path patching. The map below repeats the swap for every head, and averages it over many pairs.",
         "Stress that this is an experiment and not a correlation: one part is changed, and the outcome is measured.",
     ),
     Step(
-        "Finding the movers", "patching", _stage("colored-objects", 1) | {"explain": "false"},
-        "We patch every head in turn, and ask which ones change the prediction directly. The model has 24 layers, which run one after another.",
+        "Finding the movers",
+        "patching",
+        _stage("colored-objects", 1) | {"explain": "false"},
+        "We patch every head in turn, and ask which ones change the prediction directly. "
+        "The model has 24 layers, which run one after another.",
         "Where are the heads that help most?",
         ("In the first few layers", "Around layers 6 to 12", "In the second half"),
         _movers_depth,
         "A handful of heads do most of the work, and most cells are blank. The blue ones are called movers.",
-        "Ask why early heads cannot matter here: they may well matter, but only through later heads, which this step holds fixed.",
+        "Ask why early heads cannot matter here: they may well matter, but only through later heads, "
+        "which this step holds fixed.",
     ),
     Step(
-        "What a mover does", "roles", {"head": MOVER, "card": "Writing"},
+        "What a mover does",
+        "roles",
+        {"head": MOVER, "card": "Writing"},
         f"At the last token, head {MOVER} looks back at the colours in one task and at the names in the other.",
         "When it attends to a word, what does it do to that word's score?",
         ("It lowers it", "Nothing consistent", "It raises it"),
         _writing,
-        "The same head copies whatever it looks at, in both tasks. So the real question is what tells it where to look.",
+        "The same head copies whatever it looks at, in both tasks. "
+        "So the real question is what tells it where to look.",
         "Scroll to the two scatter plots. Then pick head 19.1, which does the opposite.",
     ),
     Step(
-        "Inhibition", "patching", _stage("colored-objects", 2) | {"explain": "false", "head": INHIBITOR},
-        f"One step back: which heads steer the movers' attention? In IOI, inhibition heads such as {INHIBITOR} say “not this name”, and help a lot.",
+        "Inhibition",
+        "patching",
+        _stage("colored-objects", 2) | {"explain": "false", "head": INHIBITOR},
+        "One step back: which heads steer the movers' attention? In IOI, "
+        f"inhibition heads such as {INHIBITOR} say “not this name”, and help a lot.",
         f"What does {INHIBITOR} do on Colored Objects?",
         ("It helps here too", "Nothing", "It works against the model"),
         _inhibitor,
-        "Other heads, in layers 11 and 12, steer the movers here. Switch the task to IOI in the sidebar and press stage 2 to compare.",
+        "Other heads, in layers 11 and 12, steer the movers here. "
+        "Switch the task to IOI in the sidebar and press stage 2 to compare.",
         "This is the main difference between the two circuits, and the opening for the repair.",
     ),
     Step(
-        "Content gathering", "roles", {"head": GATHERER, "card": "Attention"},
+        "Content gathering",
+        "roles",
+        {"head": GATHERER, "card": "Attention"},
         f"Head {GATHERER} is one of those that steer the movers on Colored Objects.",
         "From the last token, where does it look most?",
         ("At the right colour", "At the wrong colours", "At the question"),
@@ -157,17 +185,24 @@ STEPS = (
         "The Quick check tab shows the same on a single prompt.",
     ),
     Step(
-        "The overlap", "overlap", {"compare": "Circuit"},
-        "Trace both tasks three steps back, and keep the top 2% of heads at each step. The paper reports that 78% of the circuit is shared.",
+        "The overlap",
+        "overlap",
+        {"compare": "Circuit"},
+        "Trace both tasks three steps back, and keep the top 2% of heads at each step. "
+        "The paper reports that 78% of the circuit is shared.",
         "Of the heads in either circuit, how many are in both?",
         ("Almost none", "About a third", "About four in five"),
         lambda study: _nearest(Comparison(study, study.on(IOI)).overlap().jaccard, 0, 1 / 3, 0.8),
-        "The first and last stages are largely reused, and the middle one is not. The paper's figure counts more generously.",
+        "The first and last stages are largely reused, and the middle one is not. "
+        "The paper's figure counts more generously.",
         "Both figures come from the same heads. How to count is a choice, and a good one to debate.",
     ),
     Step(
-        "How far to trust it", "overlap", {"compare": "Trust"},
-        "An overlap means little alone. Random heads from the same layers give a floor. Two halves of one task's data give a ceiling.",
+        "How far to trust it",
+        "overlap",
+        {"compare": "Trust"},
+        "An overlap means little alone. Random heads from the same layers give a floor. "
+        "Two halves of one task's data give a ceiling.",
         "Where does the overlap of the two tasks lie?",
         ("At the floor", "Between the two", "At the ceiling"),
         _trust,
@@ -175,12 +210,16 @@ STEPS = (
         "Move the threshold slider: a finding that survives only one threshold is not a finding.",
     ),
     Step(
-        "The repair", "intervention", {"edits": write_edits([paper.REPAIR]), "result": "Accuracy"},
-        "If the circuit is reusable, IOI's idle parts should work here when given the right signal. So we force four of its heads to attend to the two wrong colours.",
+        "The repair",
+        "intervention",
+        {"edits": write_edits([paper.REPAIR]), "result": "Accuracy"},
+        "If the circuit is reusable, IOI's idle parts should work here when given the right signal. "
+        "So we force four of its heads to attend to the two wrong colours.",
         "What does the accuracy become?",
         ("It stays near 50%", "About 70%", "Over 90%"),
         lambda study: _nearest(accuracy.accuracy(intervention.outcome(study, [paper.REPAIR]).after).value, 50, 70, 95),
-        "Four heads of 384 mend most mistakes, and random heads do not. But we told them which colours were wrong: this shows a mechanism, not a better model.",
+        "Four heads of 384 mend most mistakes, and random heads do not. "
+        "But we told them which colours were wrong: this shows a mechanism, not a better model.",
         "End on the caveat. With the model downloaded, let the class choose heads of their own.",
     ),
-)  # fmt: skip
+)

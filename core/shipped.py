@@ -53,7 +53,8 @@ def read_dataset(root: Path, model: ModelInfo, task: Task) -> Dataset | None:
 
     def pair(entry: dict) -> TokenPair:
         entry["positions"] = {name: tuple(indices) for name, indices in entry["positions"].items()}
-        return TokenPair(**{name: tuple(v) if isinstance(v, list) else v for name, v in entry.items()})
+        entry |= {name: tuple(value) for name, value in entry.items() if isinstance(value, list)}
+        return TokenPair(**entry)
 
     texts = {int(token): text for token, text in content["texts"].items()}
     return Dataset(model, task, tuple(map(pair, content["pairs"])), texts)

@@ -105,7 +105,8 @@ class Store:
     def read(self, request: Request) -> Result | None:
         """The result on as many of the request's pairs as are stored."""
         wanted = dict(enumerate(pair.key for pair in request.dataset.pairs))
-        parts, found = [], []
+        parts: list[Rows] = []
+        found: list[int] = []
         with self._lock:
             for shard in self._shards(request):
                 held = {index: shard.rows_by_pair[key] for index, key in wanted.items() if key in shard.rows_by_pair}

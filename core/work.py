@@ -111,6 +111,7 @@ class Work:
             "view": {"model": self.model, "task": self.task, "other": self.other, "n": self.n, "heads": self.heads},
             "tasks": [
                 {
+                    "key": t.key,
                     "title": t.title,
                     "bos": t.bos,
                     "skip_bad_rows": t.skip_bad_rows,
@@ -135,6 +136,7 @@ class _SavedView:
 
 @dataclass
 class _SavedTask:
+    key: str
     title: str
     pairs: list[Pair]
     bos: bool = False
@@ -192,8 +194,11 @@ def read_work(name: str, content: bytes) -> Work:
     work = Work(
         view.model, view.task, view.other, view.n, heads={m: str(Component.parse(h)) for m, h in view.heads.items()}
     )
+    keys = {}
     for task in saved.tasks:
-        work.add_task(own_task(task.title, task.pairs, task.bos, task.skip_bad_rows))
-    work.trails = {(trail.model, trail.task): trail.steps for trail in saved.trails}
-    work.edits = {(edits.model, edits.task): edits.edits for edits in saved.edits}
+        # A key is always the hash of the pairs, so a file cannot claim another task's results.
+        keys[task.key] = work.add_task(own_task(task.title, task.pairs, task.bos, task.skip_bad_rows)).key
+    work.task, work.other = (keys.get(key, key) for key in (view.task, view.other))
+    work.trails = {(trail.model, keys.get(trail.task, trail.task)): trail.steps for trail in saved.trails}
+    work.edits = {(edits.model, keys.get(edits.task, edits.task)): edits.edits for edits in saved.edits}
     return work

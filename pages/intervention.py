@@ -18,7 +18,8 @@ with tabs[view]:
         found, searches = jobs.ready(repair.search, study), st.session_state.setdefault("searches", set())
         if found is None and study not in searches:
             st.text(
-                "The paper chose four heads by hand. This tries the same edit, attention forced onto the wrong options, "
+                "The paper chose four heads by hand. This tries the same edit, "
+                "attention forced onto the wrong options, "
                 "on every head. It chooses on one set of pairs and reports on another, and takes a few minutes."
             )
             st.button("Search for a repair", type="primary", on_click=visitor.on_click(searches.add, study))
@@ -45,7 +46,7 @@ with tabs[view]:
                 show(figures.preset_accuracies, study)
     elif view == "Fixed and broken" and edits:
         show(figures.changed_pairs, study, edits)
-    elif edits and jobs.need(figures.edit_cumulative, study, edits):
+    elif edits and jobs.need(figures.edit_cumulative, study, edits) is not None:
         st.caption("Movers are the heads that copy the answer into the prediction.")
         for column, quantity in zip(st.columns(3), ("to_wrong", "to_right", "attribution"), strict=True):
             with column:

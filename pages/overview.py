@@ -54,6 +54,7 @@ if board is not None:
             query_params=visitor.PAPER_VIEW | claim.view,
         )
     st.caption(
-        f"{claims.RULE} Our pairs are drawn afresh; each verdict links to the view that shows it, with its number of pairs."
+        f"{claims.RULE} Our pairs are drawn afresh; each verdict links to the view that shows it, "
+        "with its number of pairs."
     )
 st.caption(literal(f"After {paper.CITATION}."))

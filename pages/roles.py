@@ -20,9 +20,7 @@ def select(name: str) -> None:
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.selectbox("Head", study.model.head_names, width=120, **visitor.mirror("head box", head, select))
     other_key = choose_other(study)
-    st.caption(
-        "Pick a head here or on the map, and see what it does on two tasks. Head 15.14 is number 14 of layer 15."
-    )
+    st.caption("Pick a head here or on the map. 15.14 is head 14 of layer 15.")
 studies = [study, *filter(None, [study_of(other_key)])]
 names = ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]
 tabs = dict(zip(names, st.tabs(names, **visitor.in_link("card")), strict=True))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
 import streamlit as st
+from jaxtyping import Float
 
 from core.analysis import heads, roles
 from core.charts.prompts import attention_html
@@ -27,7 +29,7 @@ def verdict(study: Study, head: str) -> None:
             st.caption(f"Can act as: {'; '.join(abilities)}.")
 
 
-def _attention(study: Study, prompt: str | int, head: str) -> tuple[list[str], object]:
+def _attention(study: Study, prompt: str | int, head: str) -> tuple[list[str], Float[np.ndarray, "query key"]]:
     dataset = (
         tokenise_prompt(study.model, prompt, study.task.bos)
         if isinstance(prompt, str)
@@ -50,5 +52,8 @@ def quick_check(study: Study, head: str) -> None:
             "Or pick a pair", 1, len(study.dataset), disabled=bool(typed.strip()), width=140, **visitor.in_link("pair")
         )
     if found := jobs.need(_attention, study, typed if typed.strip() else number - 1, head, urgent=True):
-        st.caption(f"The attention of {head}. Hover over a token to see where it looks; click it to hold it.")
-        st.iframe(attention_html(*found, head), height=430, alt=f"Attention of head {head}")  # type: ignore[call-arg,arg-type]
+        st.caption(
+            f"The attention of {head} over {len(found[0])} tokens. Hover over a token to see where it looks; "
+            "click it to hold it."
+        )
+        st.iframe(attention_html(*found, head), height=430, alt=f"Attention of head {head}")

@@ -52,7 +52,7 @@ def _drafts(study: Study) -> _Drafts:
     edits = work.edits.get(work.place, intervention.default_edits(study))
     if work.place not in kept or kept[work.place].source != edits:
         kept[work.place] = _Drafts(edits, list(map(asdict, edits)))
-    return kept[work.place]  # type: ignore[no-any-return]
+    return kept[work.place]
 
 
 def _set_rows(drafts: _Drafts, rows: list[dict[str, Any]]) -> None:
@@ -122,7 +122,9 @@ def draw(study: Study) -> tuple[Edit, ...]:
     with st.container(horizontal=True, vertical_alignment="center"):
         if presets:
             current = next((name for name, edit in presets.items() if [edit] == list(drafts.source)), None)
-            choose = visitor.mirror("preset", current, lambda name: name and _set_rows(drafts, [asdict(presets[name])]))
+            choose = visitor.mirror(
+                "preset", current, lambda name: _set_rows(drafts, [asdict(presets[name])] if name else [])
+            )
             st.selectbox(
                 "Preset",
                 list(presets),
@@ -134,7 +136,8 @@ def draw(study: Study) -> tuple[Edit, ...]:
         full = len(drafts.rows) >= MAX_STEPS
         st.button("Add an edit", disabled=full, on_click=visitor.on_click(_set_rows, drafts, [*drafts.rows, new]))
         st.caption(
-            "Change what heads attend to or write, and see what the model then predicts. RIGHT and WRONG are the mentions of the answer and of the other options."
+            "Change what heads attend to or write, and see what the model then predicts. "
+            "RIGHT and WRONG are the mentions of the answer and of the other options."
         )
     for index in range(len(drafts.rows)):
         _row(study, drafts, index)

@@ -27,7 +27,7 @@ JOBS_A_PAGE = 3
 def ready(make: Callable[..., T], *args: Hashable) -> T | None:
     """The value if it needs no computing. Draws nothing."""
     try:
-        return resources.memo()(make, *args)  # type: ignore[no-any-return]
+        return resources.memo()(make, *args)
     except (NotComputedError, InputError):
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -53,7 +54,7 @@ def draw() -> None:
         return
     for note in study.dataset.notes:
         st.warning(literal(note))
-    st.success(literal(f"All {task.size:,} pairs can be used on {study.model.title}."))
+    st.success(literal(f"Pairs ready for {study.model.title}: {task.size:,}."))
     with st.container(horizontal=True):
         st.button("Use this task", type="primary", on_click=visitor.on_click(use_task, task, True))
         st.download_button("Save as JSON Lines", lambda: to_json_lines(pairs), "pairs.jsonl", on_click="ignore")
@@ -75,8 +76,10 @@ def _upload() -> tuple[str, list[Pair] | None]:
         label_visibility="collapsed",
     )
     st.caption(
-        "CSV, TSV, JSON or JSON Lines with `clean`, `corrupted`, `answer`, `corrupted_answer` and, optionally, `options` "
-        f"(separated by `|`); or the paper's two Colored Objects files together. Up to {MAX_PAIRS:,} pairs of {MAX_TOKENS} tokens."
+        "CSV, TSV, JSON or JSON Lines with `clean`, `corrupted`, `answer`, `corrupted_answer` and, "
+        "optionally, `options` "
+        "(separated by `|`); or the paper's two Colored Objects files together. "
+        f"Up to {MAX_PAIRS:,} pairs of {MAX_TOKENS} tokens."
     )
     if not files:
         return "", None
@@ -111,12 +114,12 @@ def _template() -> tuple[str, list[Pair] | None]:
             st.button(name, on_click=_start_from, args=(name,))
 
     def box(name: str, area: bool = False) -> str:
-        settings = {"key": f"template {name}", "persist_state": "session"}
+        settings: dict[str, Any] = {"key": f"template {name}", "persist_state": "session"}
         return (
             st.text_area(_TEMPLATE_LABELS[name], height=70, **settings)
             if area
             else st.text_input(_TEMPLATE_LABELS[name], **settings)
-        )  # type: ignore[call-overload,no-any-return]
+        )
 
     left, right = st.columns(2)
     with left:

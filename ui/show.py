@@ -39,7 +39,7 @@ def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selecte
     if figure.caveat and figure.caveat not in me.offered:
         me.offered.add(figure.caveat)
         st.warning(literal(figure.caveat))
-    with st.container(horizontal=True, gap="xsmall"):
+    with st.container(horizontal=True, gap="xsmall", wrap=False):
         st.caption(literal(figure.note))
         _export_menu(figure, name)
 
@@ -73,7 +73,8 @@ def _export_menu(figure: Figure, name: str) -> None:
     menu = st.popover("Export", type="tertiary", key=f"export-{name}", on_change="rerun")
     if not menu.open:
         return
-    formats = {"SVG": export.to_svg, "PNG": export.to_png} if figure.chart is not None else {}
+    formats: dict[str, Callable[[Figure], str | bytes]] = {"SVG": export.to_svg, "PNG": export.to_png}
+    formats = formats if figure.chart is not None else {}
     with menu:
         with st.container(horizontal=True):
             for label, write in (formats | {"CSV": export.to_csv}).items():

@@ -73,7 +73,8 @@ def _report_of(work: Work, lab: Lab) -> str:
 def _save_and_share() -> None:
     work = visitor.work()
     st.caption(
-        "The address bar holds this view: copy it to share it. Your own tasks last until you close or reload this tab, so save them."
+        "The address bar holds this view: copy it to share it. "
+        "Your own tasks last until you close or reload this tab, so save them."
     )
     st.download_button("Save your work", work.to_json, WORK_FILE, on_click="ignore", width="stretch")
     write = partial(_report_of, copy(work), resources.lab())

@@ -18,11 +18,14 @@ from . import jobs, visitor
 from .text import literal
 
 HOLDS = {"heads": "Direct paths, MLPs recomputed", "all": "Direct paths, MLPs frozen", "nothing": "Total effect"}
-_INPUTS = "A head's query (q) decides what it looks for; its keys (k) where it finds it; its values (v) what it takes from there."
+_INPUTS = (
+    "A head's query (q) decides what it looks for; its keys (k) where it finds it; "
+    "its values (v) what it takes from there."
+)
 
 
 def _selections() -> dict[object, list[str]]:
-    return st.session_state.setdefault("selections", {})  # type: ignore[no-any-return]
+    return st.session_state.setdefault("selections", {})
 
 
 def _here() -> object:

@@ -47,7 +47,7 @@ def current() -> Visitor:
         visitor = st.session_state["visitor"] = Visitor()
         if (allowed := hosting.allowed_models()) and visitor.work.model not in allowed:
             visitor.work.model = allowed[0]
-    return st.session_state["visitor"]  # type: ignore[no-any-return]
+    return st.session_state["visitor"]
 
 
 def work() -> Work:

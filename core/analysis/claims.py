@@ -73,16 +73,16 @@ class _Findings:
     def colour_accuracy(self) -> Finding:
         result = self.study().get(Evaluate())
         right, listed = accuracy.accuracy(result), accuracy.among_options(result)
-        return f"{right:.1f}%; one of the three in {listed:.1f}%", [close(right, 49.6), close(listed, 100)]
+        return f"{right:.1f%}; one of the three in {listed:.1f%}", [close(right, 49.6), close(listed, 100)]
 
     def small_fails(self) -> Finding:
         right = accuracy.accuracy(self.study(model=SMALL).get(Evaluate()))
-        return f"{right:.1f}%, where guessing gives 33.3%", [right.low <= 100 / 3]
+        return f"{right:.1f%}, where guessing gives 33.3%", [right.low <= 100 / 3]
 
     def prefers_io(self) -> Finding:
         result = self.study(IOI).get(Evaluate())
         share = accuracy.preference(result)
-        return f"{share:.1f}%; logit difference {accuracy.metric(result):.2f}", [close(share, 100)]
+        return f"{share:.1f%}; logit difference {accuracy.metric(result):.2f}", [close(share, 100)]
 
     def colour_movers(self) -> Finding:
         sweep = self.stage(COLORED_OBJECTS, 0)
@@ -100,7 +100,10 @@ class _Findings:
         after = accuracy.accuracy(self.edited(name).after)
         table = intervention.control(self.study(), [paper.EDITS[name]])
         unedited, random_sets = table.iloc[0], table["value"].iloc[2:].mean()
-        text = f"{after:.1f}%; random heads {random_sets:.1f}% against {unedited['value']:.1f}% unedited (n = {unedited['pairs']})"
+        text = (
+            f"{after:.1f%}; random heads {random_sets:.1f}% against {unedited['value']:.1f}% unedited (n = "
+            f"{unedited['pairs']})"
+        )
         return text, [close(after, 35), close(random_sets, unedited["value"])]
 
     def inhibition_hurts(self) -> Finding:
@@ -132,18 +135,21 @@ class _Findings:
             self.edited(name) for name in ("The paper's repair", "Inhibition heads only", "Negative mover only")
         ]
         after, broken = [accuracy.accuracy(outcome.after) for outcome in outcomes], int(outcomes[0].broken.sum())
-        text = f"{'; '.join(f'{share:.1f}%' for share in after)}; {broken} new mistakes"
+        text = f"{'; '.join(f'{share:.1f%}' for share in after)}; {broken} new mistakes"
         return text, [*map(close, after, (93.7, 81.5, 78.1)), broken == 0]
 
     def position_bias(self) -> Finding:
         table = accuracy.by_tag(self.study().get(Evaluate()), "answer slot")
-        text = "; ".join(f"slot {row[0]} {Estimate(*row[2:]):.1f}%" for row in table.itertuples(index=False))
+        text = "; ".join(f"slot {row[0]} {Estimate(*row[2:]):.1f%}" for row in table.itertuples(index=False))
         return text, [table["low"].max() > table["high"].min()]
 
     def overlap(self) -> Finding:
         overlap = Overlap(self.circuit(COLORED_OBJECTS), self.circuit(IOI))
         union, count = len(overlap.union), overlap.papers_count or 0
-        text = f"{len(overlap.shared)}/{union} = {overlap.estimate():.0f}%; counted the paper's way, {count}/{union} = {count / union:.0%}"
+        text = (
+            f"{len(overlap.shared)}/{union} = {overlap.estimate():.0f%}; counted the paper's way, "
+            f"{count}/{union} = {count / union:.0%}"
+        )
         return text, [close(overlap.estimate(), 78)]
 
     def after_repair(self) -> Finding:
@@ -159,7 +165,7 @@ class _Findings:
 
         ioi, colours = shares(IOI), shares(COLORED_OBJECTS)
         first, right, wrong = colours[heads.FIRST], colours["RIGHT"], colours["WRONG"]
-        text = f"S2 {ioi['S2']:.0f}%; first token {first:.0f}%; right colour {right:.1f}%, the two wrong {wrong:.1f}%"
+        text = f"S2 {ioi['S2']:.0f%}; first token {first:.0f%}; right colour {right:.1f%}, the two wrong {wrong:.1f%}"
         return text, [
             ioi["S2"].low > max(ioi["IO"].high, ioi["S1"].high),
             first.value > 50,
@@ -169,7 +175,7 @@ class _Findings:
     def brown(self) -> Finding:
         table = heads.attention_by_word(heads.observed(self.study()), "19.15")
         words = {row[0].strip(): Estimate(*row[2:]) for row in table.itertuples(index=False)}
-        text = "attention to " + "; ".join(f"{word} {share:.0f}%" for word, share in list(words.items())[:3])
+        text = "attention to " + "; ".join(f"{word} {share:.0f%}" for word, share in list(words.items())[:3])
         return text, [next(iter(words)) == "brown"]
 
     def _contained(self, task: Task, others: Sequence[Task]) -> tuple[list[str], list[set[str]]]:
@@ -218,28 +224,139 @@ def _step(task: Task, number: int) -> dict[str, str]:
 _F = _Findings
 _REPAIR = {"edits": "force:12.3,13.4,13.13,19.1:WRONG:END"}
 CLAIMS = (
-    Claim("Colored Objects accuracy; always one of the three colours", "2.1", "49.6%; 100%", _F.colour_accuracy, "datasets"),
+    Claim(
+        "Colored Objects accuracy; always one of the three colours",
+        "2.1",
+        "49.6%; 100%",
+        _F.colour_accuracy,
+        "datasets",
+    ),
     Claim("GPT-2 Small fails Colored Objects", "3", "poor", _F.small_fails, "datasets", {"model": "gpt2"}),
     Claim("IOI prefers IO to S", "2.1", "100%", _F.prefers_io, "datasets", {"task": "ioi"}),
-    Claim("Colored Objects movers, to the logits", "4.1, C.1", "15.14 -28, 16.15 -13, 17.4, 18.5, 19.15", _F.colour_movers, "patching", _step(COLORED_OBJECTS, 1)),
-    Claim("Content gatherers, to the movers' queries", "4.2", "11.6, 11.7, 12.15, 13.3", _F.gatherers, "patching", _step(COLORED_OBJECTS, 2)),
-    Claim("Induction and duplicate heads, to the gatherers' values", "4.3", "9.3, 6.4", _F.colour_induction, "patching", _step(COLORED_OBJECTS, 3)),
-    Claim("Gatherers blocked from the question", "4.2, C.2", "35%; random heads 49.9%", _F.blocked, "intervention", {"edits": "block:11.6,11.7,12.15:QUESTION:END"}),
-    Claim("Inhibition heads work against the model on Colored Objects", "4.4", "+1 to +3", _F.inhibition_hurts, "patching", _step(COLORED_OBJECTS, 2)),
-    Claim("The IOI negative mover is the most important head", "3", "19.1", _F.negative_mover_leads, "patching", _step(IOI, 1)),
-    Claim("IOI inhibition heads, to the movers' queries", "B.3", "12.3, 13.4, 13.13 (printed as 13.14)", _F.ioi_inhibition, "patching", _step(IOI, 2)),
-    Claim("IOI, to the inhibition heads' values", "D", "induction and duplicate heads", _F.ioi_induction, "patching", _step(IOI, 3)),
-    Claim("IOI, to the query of 19.1", "B.2", "16.0, 18.2, 18.9", _F.side_branch, "patching", {"task": "ioi", "trail": "logits@END;19.1.q@END", "step": "2"}),
-    Claim("Repair: all four heads; inhibition heads; 19.1", "5", "93.7%; 81.5%; 78.1%; no new mistakes", _F.repair, "intervention", _REPAIR),
+    Claim(
+        "Colored Objects movers, to the logits",
+        "4.1, C.1",
+        "15.14 -28, 16.15 -13, 17.4, 18.5, 19.15",
+        _F.colour_movers,
+        "patching",
+        _step(COLORED_OBJECTS, 1),
+    ),
+    Claim(
+        "Content gatherers, to the movers' queries",
+        "4.2",
+        "11.6, 11.7, 12.15, 13.3",
+        _F.gatherers,
+        "patching",
+        _step(COLORED_OBJECTS, 2),
+    ),
+    Claim(
+        "Induction and duplicate heads, to the gatherers' values",
+        "4.3",
+        "9.3, 6.4",
+        _F.colour_induction,
+        "patching",
+        _step(COLORED_OBJECTS, 3),
+    ),
+    Claim(
+        "Gatherers blocked from the question",
+        "4.2, C.2",
+        "35%; random heads 49.9%",
+        _F.blocked,
+        "intervention",
+        {"edits": "block:11.6,11.7,12.15:QUESTION:END"},
+    ),
+    Claim(
+        "Inhibition heads work against the model on Colored Objects",
+        "4.4",
+        "+1 to +3",
+        _F.inhibition_hurts,
+        "patching",
+        _step(COLORED_OBJECTS, 2),
+    ),
+    Claim(
+        "The IOI negative mover is the most important head",
+        "3",
+        "19.1",
+        _F.negative_mover_leads,
+        "patching",
+        _step(IOI, 1),
+    ),
+    Claim(
+        "IOI inhibition heads, to the movers' queries",
+        "B.3",
+        "12.3, 13.4, 13.13 (printed as 13.14)",
+        _F.ioi_inhibition,
+        "patching",
+        _step(IOI, 2),
+    ),
+    Claim(
+        "IOI, to the inhibition heads' values",
+        "D",
+        "induction and duplicate heads",
+        _F.ioi_induction,
+        "patching",
+        _step(IOI, 3),
+    ),
+    Claim(
+        "IOI, to the query of 19.1",
+        "B.2",
+        "16.0, 18.2, 18.9",
+        _F.side_branch,
+        "patching",
+        {"task": "ioi", "trail": "logits@END;19.1.q@END", "step": "2"},
+    ),
+    Claim(
+        "Repair: all four heads; inhibition heads; 19.1",
+        "5",
+        "93.7%; 81.5%; 78.1%; no new mistakes",
+        _F.repair,
+        "intervention",
+        _REPAIR,
+    ),
     Claim("Position bias", "E.1", "present", _F.position_bias, "datasets", {"data": "Errors"}),
     Claim("Overlap of the top 2% per stage", "4", "25/32 = 78%", _F.overlap, "overlap"),
-    Claim("After the repair: movers' attention to wrong and right colours; attribution; Spearman", "5, F", "-8.7; +2.7; about 3 times; 0.69", _F.after_repair, "intervention", _REPAIR | {"result": "Downstream"}),
-    Claim("19.1 attends to S2 on IOI, and parks on Colored Objects", "3, 4.4", "S2; first token; under 5% a colour", _F.negative_mover_looks, "roles", {"head": "19.1"}),
+    Claim(
+        "After the repair: movers' attention to wrong and right colours; attribution; Spearman",
+        "5, F",
+        "-8.7; +2.7; about 3 times; 0.69",
+        _F.after_repair,
+        "intervention",
+        _REPAIR | {"result": "Downstream"},
+    ),
+    Claim(
+        "19.1 attends to S2 on IOI, and parks on Colored Objects",
+        "3, 4.4",
+        "S2; first token; under 5% a colour",
+        _F.negative_mover_looks,
+        "roles",
+        {"head": "19.1"},
+    ),
     Claim("19.15 over-copies brown", "E", "brown most of all", _F.brown, "roles", {"head": "19.15", "card": "Writing"}),
-    Claim("Greater-Than's circuit within Colored Objects'; within IOI's", "H.1", "4/18; 3/18", _F.greater_than, "overlap", {"task": "greater-than", "other": "colored-objects", "mlps": "true"}),
-    Claim("World Capitals: shared movers; whole circuit", "H.2", "4/7; 4/16", _F.capitals, "overlap", {"task": "world-capitals", "other": "ioi", "mlps": "true"}),
-    Claim("Top 10 heads to the logits that both tasks share", "I", "Large 5; XL 0", _F.larger_models, "overlap", {"compare": "Scale"}),
-)  # fmt: skip
+    Claim(
+        "Greater-Than's circuit within Colored Objects'; within IOI's",
+        "H.1",
+        "4/18; 3/18",
+        _F.greater_than,
+        "overlap",
+        {"task": "greater-than", "other": "colored-objects", "mlps": "true"},
+    ),
+    Claim(
+        "World Capitals: shared movers; whole circuit",
+        "H.2",
+        "4/7; 4/16",
+        _F.capitals,
+        "overlap",
+        {"task": "world-capitals", "other": "ioi", "mlps": "true"},
+    ),
+    Claim(
+        "Top 10 heads to the logits that both tasks share",
+        "I",
+        "Large 5; XL 0",
+        _F.larger_models,
+        "overlap",
+        {"compare": "Scale"},
+    ),
+)
 
 
 def scoreboard(lab: Lab) -> pd.DataFrame:

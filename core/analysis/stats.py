@@ -18,8 +18,10 @@ class Estimate:
     high: float = np.nan
 
     def __format__(self, spec: str) -> str:
-        interval = "" if np.isnan(self.low) else f" ({self.low:{spec}} to {self.high:{spec}})"
-        return f"{self.value:{spec}}{interval}"
+        """`f"{estimate:.1f%}"` gives `49.6% (46.5 to 52.7)`: a final % is only a unit."""
+        digits = spec.removesuffix("%")
+        interval = "" if np.isnan(self.low) else f" ({self.low:{digits}} to {self.high:{digits}})"
+        return f"{self.value:{digits}}{spec[len(digits) :]}{interval}"
 
     def scaled(self, factor: float) -> Estimate:
         return Estimate(self.value * factor, self.low * factor, self.high * factor)

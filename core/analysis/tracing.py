@@ -70,7 +70,8 @@ def trace(study: Study, floor: float = FLOOR, max_steps: int = MAX_STEPS) -> Tra
     size = study.n or PAIRS
     whole = Study(study.lab, study.model, study.task, 2 * size if study.task.built_in else None, study.seed)
     search, fresh = whole.split(size, causal.PAIRS)
-    trail, found = [Patch(position=END)], set()
+    trail = [Patch(position=END)]
+    found: set[str] = set()
     scouted: set[tuple[str, str]] = set()
     waiting: dict[Route, dict[str, float]] = defaultdict(dict)
     while True:

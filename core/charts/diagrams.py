@@ -57,7 +57,7 @@ def trail_diagram(table: pd.DataFrame) -> Chart:
         if len(nodes):
             receivers = nodes[nodes["component"].isin(senders["receivers"].iloc[0].split(", "))]
             for node in receivers.drop_duplicates("component", keep="last").itertuples():
-                edges.append((0.5, top - 0.2, node.x, node.y + 0.6, 1.0))  # type: ignore[operator]
+                edges.append((0.5, top - 0.2, node.x, node.y + 0.6, 1.0))
         placed = senders.reset_index(drop=True).join(_grid(len(senders), 7, 0, 1, top + 1))
         widths = 0.6 + 4 * placed["effect"].abs() / max(placed["effect"].abs().max(), 1e-12)
         edges += [(x, y, 0.5, top + 0.25, width) for x, y, width in zip(placed["x"], placed["y"], widths, strict=True)]
@@ -75,7 +75,7 @@ def trail_diagram(table: pd.DataFrame) -> Chart:
         _placed(pd.DataFrame(hubs), depth).mark_text(color=INK, size=13, fontWeight="bold").encode(text="text:N"),
         *_nodes(nodes, depth, colour, ["component", "effect", *["role"] * with_roles]),
     ]
-    return finish(alt.layer(*layers), int(42 * (depth + 0.5)) + (110 if with_roles else 55))  # type: ignore[arg-type]
+    return finish(alt.layer(*layers), int(42 * (depth + 0.5)))  # type: ignore[arg-type]
 
 
 def union_diagram(table: pd.DataFrame, titles: tuple[str, str]) -> Chart:
@@ -100,4 +100,4 @@ def union_diagram(table: pd.DataFrame, titles: tuple[str, str]) -> Chart:
         .encode(text="text:N"),
         *_nodes(nodes, depth, _role_colour(nodes, 4), ["component", "role", "stage"]),
     ]
-    return finish(alt.layer(*layers), int(38 * (depth + 0.5)) + 75)  # type: ignore[arg-type]
+    return finish(alt.layer(*layers), int(38 * (depth + 0.5)))  # type: ignore[arg-type]

@@ -22,13 +22,13 @@ def scaled(
         type="quantitative",
         scale=alt.Scale(domain=domain, range=colours, interpolate="rgb"),
         legend=alt.Legend(
-            title=title, orient="bottom", gradientLength=220, gradientThickness=10, titleLimit=420, tickCount=5
+            title=title, orient="bottom", gradientLength=220, gradientThickness=8, titleLimit=420, tickCount=5
         ),
     )
 
 
 def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str], no_path: str | None = None) -> Chart:
-    """Layers run upwards, as the computation does. Rows where the column `no_path` is missing get a dot, not a colour."""
+    """Layers run upwards, as the computation does. Rows where the column `no_path` is missing get a dot."""
     cells = table.assign(column=table["head"].astype("string").fillna("MLP")).drop(columns="head")
     columns, layers = list(dict.fromkeys(cells["column"])), cells["layer"].nunique()
     numbers = [
@@ -47,7 +47,7 @@ def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str]
             "layer:O",
             scale=alt.Scale(domain=list(range(layers))[::-1], paddingInner=0.08),
             title="Layer",
-            axis=alt.Axis(labelFontSize=10, labelOverlap=True, titlePadding=4),
+            axis=alt.Axis(labelFontSize=10, labelOverlap=layers > 30, titlePadding=4),
         ),
     )
     filled = clickable(base.mark_rect(cursor="pointer", strokeWidth=2, invalid="filter")).encode(
@@ -57,7 +57,7 @@ def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str]
     if no_path:
         absent = base.transform_filter(f"!isValid(datum.{no_path})").transform_calculate(path="'no path'")
         chart = filled + absent.mark_text(text="·", color=GREY, size=16).encode(tooltip=["component:N", "path:N"])
-    return finish(chart, min(430, 150 + 20 * layers))
+    return finish(chart, max(min(288, 24 * layers), 10 * layers))
 
 
 def role_map(table: pd.DataFrame, colours: Colours) -> Chart:
@@ -72,4 +72,4 @@ def task_matrix(table: pd.DataFrame) -> Chart:
     )
     cells = base.mark_rect().encode(color=scaled(table, "overlap", "Intersection over union (%)", signed=False))
     labels = base.transform_calculate(text="round(datum.overlap) + '% (' + datum.shared + '/' + datum.union + ')'")
-    return finish(cells + labels.mark_text(color=INK, size=14).encode(text="text:N"), 130 + 50 * len(order))
+    return finish(cells + labels.mark_text(color=INK, size=14).encode(text="text:N"), 60 * len(order))

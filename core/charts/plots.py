@@ -21,7 +21,7 @@ def bars(
     side_by_side: bool = False,
     legend: bool = True,
     domain: Sequence[float] | None = None,
-    row_height: int = 24,
+    row_height: int = 22,
     legend_columns: int = 4,
 ) -> Chart:
     """A bar for each `label`, with its interval if it has one. With several colours, `series` picks among them."""
@@ -48,7 +48,7 @@ def bars(
     if "low" in table:
         chart += base.mark_rule(color=INK, clip=True).encode(x="low:Q", x2="high:Q")
     rows = len(table) * 0.7 if side_by_side else len(labels)
-    return finish(chart, int(rows * row_height) + (110 if legend and not isinstance(colours, str) else 70))
+    return finish(chart, int(rows * row_height))
 
 
 def token_bars(table: pd.DataFrame, colour: str) -> Chart:
@@ -69,7 +69,7 @@ def token_bars(table: pd.DataFrame, colour: str) -> Chart:
             tooltip=_tooltips(table),
         )
     )
-    return finish(chart, 230)
+    return finish(chart, 120)
 
 
 def lines(
@@ -90,7 +90,7 @@ def lines(
         layers.append(base.mark_rule().encode(y="low:Q", y2="high:Q"))
     if mark_x is not None:
         layers.append(alt.Chart(pd.DataFrame({"x": [mark_x]})).mark_rule(color=GREY, strokeDash=[4, 4]).encode(x="x:Q"))
-    return finish(alt.layer(*layers), 360)  # type: ignore[arg-type]
+    return finish(alt.layer(*layers), 250)  # type: ignore[arg-type]
 
 
 def dots(
@@ -107,4 +107,4 @@ def dots(
         )
     )
     chart = chart.encode(color=by_name(*colour)) if colour else chart
-    return finish(clickable(chart) if "component" in table else chart, 340)
+    return finish(clickable(chart) if "component" in table else chart, 210)

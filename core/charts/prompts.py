@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from html import escape
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
@@ -18,16 +19,21 @@ _CHANGED = "rgba(230,159,0,0.45)"
 
 
 def tokens_html(dataset: Dataset, pair: TokenPair, corrupted: bool) -> str:
-    """The tokens that differ are highlighted, and named positions are labelled underneath."""
+    """The tokens that differ are highlighted, and named positions are underlined and labelled."""
     chips = []
     for index, text in enumerate(dataset.tokens(pair.corrupted if corrupted else pair.clean)):
-        names = [name for name, indices in pair.positions.items() if index in indices and not corrupted]
+        covering = {name: indices for name, indices in pair.positions.items() if index in indices and not corrupted}
+        # A position of several tokens in a row is named once, and underlined throughout.
+        names = [name for name, indices in covering.items() if index - 1 not in indices]
+        underline = ";border-bottom:2px solid" * bool(covering)
         background = _CHANGED if pair.clean[index] != pair.corrupted[index] else FAINT
         shown = escape(text).replace("\n", "↵")
         label = "<br>".join(map(escape, names))
         chips.append(
-            f'<span title="token {index}" style="display:inline-block;vertical-align:top;margin:0 2px 3px 0;text-align:center">'
-            f'<span style="display:block;white-space:pre;padding:0 3px;border-radius:3px;background:{background}">{shown}</span>'
+            f'<span title="token {index}" style="display:inline-block;vertical-align:top;margin:0 2px 3px '
+            '0;text-align:center">'
+            '<span style="display:block;white-space:pre;padding:0 '
+            f'3px;border-radius:3px;background:{background}{underline}">{shown}</span>'
             f'<span style="display:block;font-size:10px;line-height:1.15;font-weight:600">{label}</span></span>'
             + "<br>"
             * ("\n" in text)
@@ -38,8 +44,8 @@ def tokens_html(dataset: Dataset, pair: TokenPair, corrupted: bool) -> str:
 @cache
 def _bundle() -> str:
     # Read as a file: importing circuitsvis imports torch, and its own HTML loads from the network.
-    script = distribution("circuitsvis").locate_file("circuitsvis/dist/cdn/iife.js").read_text(encoding="utf-8")
-    return script.replace("</script", r"<\/script")
+    path = Path(str(distribution("circuitsvis").locate_file("circuitsvis/dist/cdn/iife.js")))
+    return path.read_text(encoding="utf-8").replace("</script", r"<\/script")
 
 
 def attention_html(tokens: Sequence[str], attention: Float[np.ndarray, "query key"], head: str) -> str:
@@ -55,5 +61,6 @@ def attention_html(tokens: Sequence[str], attention: Float[np.ndarray, "query ke
     return (
         '<!doctype html><meta charset="utf-8">'
         '<body style="margin:0;padding:12px;background:#fff;color:#222;font-family:sans-serif"><div id="view"></div>'
-        f'<script>{_bundle()}</script><script>CircuitsVis.render("view", CircuitsVis.AttentionPatterns, {data})</script>'
+        f'<script>{_bundle()}</script><script>CircuitsVis.render("view", CircuitsVis.AttentionPatterns, '
+        f"{data})</script>"
     )

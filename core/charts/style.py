@@ -51,4 +51,11 @@ def clickable(chart: alt.Chart) -> alt.Chart:
 
 
 def finish(chart: Chart, height: int) -> Chart:
-    return chart.properties(height=height, width=460).add_params(alt.param("selected", value=[]))  # type: ignore[no-any-return]
+    """`height` is that of the plot alone. Spacing is tight, so that a figure fits a projector."""
+    sized = chart.properties(height=height, width=460, autosize=alt.AutoSizeParams(type="fit-x", contains="padding"))
+    return sized.add_params(alt.param("selected", value=[])).configure(
+        axis={"labelPadding": 4, "titlePadding": 6, "labelFlush": False},
+        legend={"offset": 6, "padding": 0, "rowPadding": 2, "columnPadding": 10, "titlePadding": 6},
+        padding={"top": 4, "bottom": 4, "left": 2, "right": 12},
+        view={"stroke": None},
+    )

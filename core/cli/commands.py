@@ -21,7 +21,7 @@ from ..analysis import roles as rules
 from ..analysis.comparison import Comparison
 from ..analysis.sweep import Sweep, describe
 from ..components import split_names
-from ..edits import Edit
+from ..edits import Edit, EditKind
 from ..errors import InputError
 from ..lab import Lab, LocalLab
 from ..measurements import Evaluate, Patch
@@ -64,7 +64,8 @@ def evaluate(args: Namespace) -> Output:
     data |= {"accuracy_interval": [right.low, right.high], "metric_interval": [clean.low, clean.high]}  # type: ignore[dict-item]
     return (
         data,
-        f"pairs: {len(result):,}\naccuracy: {right:.1f}%\n{study.task.metric}: {clean:.3f} clean, {corrupted:.3f} corrupted",
+        f"pairs: {len(result):,}\naccuracy: {right:.1f%}\n{study.task.metric}: {clean:.3f} clean, "
+        f"{corrupted:.3f} corrupted",
     )
 
 
@@ -127,7 +128,11 @@ def intervene(args: Namespace) -> Output:
         raise InputError("--to goes with --force or --block.")
     if args.renormalise and not args.block:
         raise InputError("--renormalise goes with --block.")
-    flagged = [("force", args.force, args.to), ("block", args.block, args.to), (args.replacement, args.ablate, "")]
+    flagged: list[tuple[EditKind, Any, Any]] = [
+        ("force", args.force, args.to),
+        ("block", args.block, args.to),
+        (args.replacement, args.ablate, ""),
+    ]
     edits = [
         Edit(kind, heads, to, args.at, args.strength, args.renormalise and kind == "block")
         for kind, heads, to in flagged
@@ -148,7 +153,7 @@ def intervene(args: Namespace) -> Output:
     }
     lines = [
         *map(str, edits),
-        f"accuracy on {data['n']:,} pairs: {before:.1f}% before, {after:.1f}% after",
+        f"accuracy on {data['n']:,} pairs: {before:.1f%} before, {after:.1f%} after",
         f"fixed: {data['fixed']}, broken: {data['broken']}",
     ]
     if args.control:
@@ -172,7 +177,10 @@ def overlap(args: Namespace) -> Output:
         "containment": found.containment,
         "stages": stages,
     }
-    heading = f"shared: {len(found.shared)} of {len(found.union)} = {estimate:.0f}%; {found.containment:.0%} of the smaller circuit"
+    heading = (
+        f"shared: {len(found.shared)} of {len(found.union)} = {estimate:.0f%}; "
+        f"{found.containment:.0%} of the smaller circuit"
+    )
     return data, f"{heading}\n{', '.join(found.shared)}\n{_text(stages, 2)}"
 
 
@@ -182,12 +190,14 @@ def trace(args: Namespace) -> Output:
     role = dict(zip(traced.components, rules.role_of(study, pd.Series(traced.components)), strict=True))
     senders = [tracing.clear_senders(Sweep(result), args.floor) for result in traced.study.get_all(traced.trail)]
     steps = [{**vars(step), "senders": found} for step, found in zip(traced.trail, senders, strict=True)]
+    labels = {name: name if kind in ("MLP", rules.NO_ROLE) else f"{name} ({kind})" for name, kind in role.items()}
     lines = [
-        f"to {describe(step, study.dataset)}: {', '.join(name if role[name] in ('MLP', rules.NO_ROLE) else f'{name} ({role[name]})' for name in found) or 'nothing clear'}"
+        f"to {describe(step, study.dataset)}: {', '.join(map(labels.__getitem__, found)) or 'nothing clear'}"
         for step, found in zip(traced.trail, senders, strict=True)
     ]
     lines.append(
-        f"{len(traced.components)} components keep {traced.faithfulness:.0f}% of the behaviour on {traced.fresh_pairs} fresh pairs"
+        f"{len(traced.components)} components keep {traced.faithfulness:.0f%} of the behaviour on "
+        f"{traced.fresh_pairs} fresh pairs"
     )
     data = {"n": len(traced.study.dataset), "components": traced.components, "roles": role, "steps": steps}
     return data | {"faithfulness": traced.faithfulness.value, "trail": link.write_trail(traced.trail)}, "\n".join(lines)

@@ -64,8 +64,8 @@ class _PrefixPass(Pass):
 
 
 class Batch:
-    def __init__(self, weights: Weights, pairs: Sequence[TokenPair], cache: PrefixCache) -> None:
-        self.weights, self.pairs, self._cache = weights, pairs, cache
+    def __init__(self, weights: Weights, pairs: Sequence[TokenPair], cache: PrefixCache, float32: bool = False) -> None:
+        self.weights, self.pairs, self._cache, self._float32 = weights, pairs, cache, float32
         self.clean, self.padding = pad_left([pair.clean for pair in pairs], weights.device)
         self.corrupted = pad_left([pair.corrupted for pair in pairs], weights.device)[0]
         self.width = self.clean.shape[1]
@@ -85,7 +85,7 @@ class Batch:
         return mask.to(self.weights.device)
 
     def window(self, start: int) -> Window:
-        return Window(self.weights, self.padding, start, self.width, self._prefixes if start else ())
+        return Window(self.weights, self.padding, start, self.width, self._prefixes if start else (), self._float32)
 
     def corrupted_window(self, start: int) -> Window:
         """Before DIFF the corrupted run is the clean one, so it can start there."""
@@ -129,7 +129,7 @@ class Batch:
             if final is base:
                 return (base_logits.softmax(-1) * signs).sum(-1, keepdim=True)
             moves = (norm(final[:, :, -1]) - base_x).split(max(1, LOGIT_ROWS // len(self.pairs)), dim=1)
-            logits = (unembed.change(move).float().add_(base_logits[:, None]) for move in moves)
+            logits = (unembed.change(move).add_(base_logits[:, None]) for move in moves)
             return torch.cat([part.softmax(-1).mul_(signs[:, None]).sum(-1) for part in logits], dim=1)
 
         return probability_difference

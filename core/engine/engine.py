@@ -34,6 +34,9 @@ from .probing import probe
 from .routes import try_routes
 from .weights import Weights
 
+# On one pair bfloat16 can be off by a tenth of a point. Over this many, its rounding averages out.
+BFLOAT16_PAIRS = 3
+
 
 class Engine:
     def __init__(self, weights: Weights, cache_bytes: int) -> None:
@@ -52,16 +55,17 @@ class Engine:
             return len(pair.clean) if isinstance(measurement, Patterns) else 0
 
         means = yield from self._head_means(request)
+        float32 = len(request.dataset) < BFLOAT16_PAIRS
         parts, order = [], []
         for indices in group(pairs, kind):
-            arrays = yield from self._measure(measurement, self._batch(pairs, indices), means)
+            arrays = yield from self._measure(measurement, self._batch(pairs, indices, float32), means)
             parts.append({name: a.cpu().numpy() if isinstance(a, Tensor) else a for name, a in arrays.items()})
             order += indices
             yield
         return {name: array[np.argsort(order)] for name, array in join_rows(parts).items()}
 
-    def _batch(self, pairs: Sequence[TokenPair], indices: list[int]) -> Batch:
-        return Batch(self.weights, [pairs[index] for index in indices], self.activations)
+    def _batch(self, pairs: Sequence[TokenPair], indices: list[int], float32: bool = False) -> Batch:
+        return Batch(self.weights, [pairs[index] for index in indices], self.activations, float32)
 
     def _measure(self, measurement: Measurement, batch: Batch, means: Means) -> Generator[None, None, reading.Arrays]:
         match measurement:

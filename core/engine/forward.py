@@ -40,6 +40,7 @@ class Window:
     start: int
     stop: int
     prefixes: Sequence[KeysValues] = ()
+    float32: bool = False
 
     @cached_property
     def places(self) -> Int[Tensor, "pair token"]:
@@ -164,7 +165,7 @@ class Pass:
             y = linear(x)
         else:
             base_x, base_y = (self.baseline[layer, key][:, :, -x.shape[2] :] for key in (f"{name}_in", name))
-            y = linear.change(x - base_x).float().add_(base_y)
+            y = linear.change(x - base_x, self.window.float32).add_(base_y)
         self._keep(layer, f"{name}_in", x)
         self._keep(layer, name, y)
         return y

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -35,20 +34,19 @@ def _multiply(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 class Linear:
-    def __init__(
-        self, weight: Float[Tensor, "out in"], bias: Float[Tensor, " out"] | None, bfloat16: bool, pack: bool = True
-    ) -> None:
+    def __init__(self, weight: Float[Tensor, "out in"], bias: Float[Tensor, " out"] | None, pack: bool = True) -> None:
         self.weight = _pack(weight) if pack else weight
         self.bias = bias
-        self.bfloat16 = bfloat16
+        self._rounded: Tensor | None = None
 
     def __call__(self, x: Float[Tensor, "*rows in"]) -> Float[Tensor, "*rows out"]:
         return _multiply(x, self.weight, self.bias)
 
-    @cached_property
-    def change_weight(self) -> Tensor:
-        return _pack(self.weight.to_dense().bfloat16()) if self.bfloat16 else self.weight
+    def add_bfloat16(self) -> None:
+        self._rounded = _pack(self.weight.to_dense().bfloat16())
 
-    def change(self, difference: Float[Tensor, "*rows in"]) -> Float[Tensor, "*rows out"]:
+    def change(self, difference: Float[Tensor, "*rows in"], float32: bool = False) -> Float[Tensor, "*rows out"]:
         """How the output moves when the input does. Rounding is relative to that move, not to the activations."""
-        return _multiply(difference.to(self.change_weight.dtype), self.change_weight, None)
+        if float32 or self._rounded is None:
+            return _multiply(difference, self.weight, None)
+        return _multiply(difference.bfloat16(), self._rounded, None).float()

@@ -29,17 +29,27 @@ BYTES_PER_PARAMETER = 9
 
 def load_bridge(info: ModelInfo) -> Any:
     from transformer_lens.model_bridge import TransformerBridge
+    from transformers import AutoModelForCausalLM
     from transformers.utils import logging as transformers_logging
 
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity(logging.ERROR)
-    folder = info.folder
+    folder = str(info.folder)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            bridge = TransformerBridge.boot_transformers(
-                str(folder), device="cpu", dtype=torch.float32, trust_remote_code=False
+            model, report = AutoModelForCausalLM.from_pretrained(
+                folder,
+                dtype=torch.float32,
+                attn_implementation="eager",
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
             )
+            # transformers would fill them at random, and the engine would agree with the result.
+            if missing := sorted(report["missing_keys"]):
+                raise ValueError(f"it lacks weights for {missing[0]} and {len(missing) - 1} more.")
+            bridge = TransformerBridge.boot_transformers(folder, hf_model=model, trust_remote_code=False)
     except (OSError, ValueError, RuntimeError, KeyError, SafetensorError) as error:
         raise InputError(f"{info.title} could not be loaded: {error}") from error
     return bridge.requires_grad_(False)
@@ -61,7 +71,7 @@ def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool 
     bridge = load_bridge(info)
     prompt = tuple(vocabulary_of(info).encode(CHECK_PROMPT).ids[: info.max_tokens])
     expected = bridge(torch.tensor([prompt]))[0, -1].log_softmax(-1)
-    weights = Weights(bridge, info, device, bfloat16=has_bfloat16(device) and not float32)
+    weights = Weights(bridge, info, device)
     del bridge
     gc.collect()
 
@@ -73,9 +83,11 @@ def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool 
             f"{info.title} is refused on {device}: the engine and TransformerLens disagree by {error:.2g} in "
             "log-probability on a test prompt. The model has a feature, or the device a fault, that the engine lacks."
         )
-    for block in weights.blocks:
-        for linear in block.linears.values():
-            _ = linear.change_weight  # Built now that the bridge's memory is free.
+    if has_bfloat16(device) and not float32:
+        # Only now that the bridge's memory is free.
+        for block in weights.blocks:
+            for linear in block.linears.values():
+                linear.add_bfloat16()
     return weights
 
 

@@ -59,7 +59,7 @@ def evaluate(batch: Batch, edits: Sequence[Edit], means: Means, text: TokenText)
     def summary(final: Stream) -> Arrays:
         probability, top = batch.logits(final).softmax(-1).topk(TOP_TOKENS)
         correct = np.array([token in pair.right for token, pair in zip(top[:, 0].tolist(), batch.pairs, strict=True)])
-        predictions = {"top": top.int(), "top_text": _texts(top, text), "top_probability": probability}
+        predictions: Arrays = {"top": top.int(), "top_text": _texts(top, text), "top_probability": probability}
         return {"metric": batch.metric(final), "correct": correct, **predictions}
 
     rows = summary(EditedPass(batch, edits, means).run(batch.clean))

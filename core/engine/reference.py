@@ -61,7 +61,7 @@ class Reference:
         self.corrupted_metric = metric(logits, pairs)
 
     def _run(self, tokens: Tensor, hooks: list[Hook], record: Sequence[str] = ()) -> tuple[Tensor, dict[str, Tensor]]:
-        recorded = {}
+        recorded: dict[str, Tensor] = {}
 
         def recorder(name: str) -> Hook:
             return name, lambda activation, hook: recorded.setdefault(name, activation.clone())

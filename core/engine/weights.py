@@ -68,7 +68,7 @@ class Block:
 class Weights:
     """Copies what it needs from a TransformerLens bridge, so that the bridge can be freed."""
 
-    def __init__(self, bridge: Any, info: ModelInfo, device: torch.device, bfloat16: bool) -> None:
+    def __init__(self, bridge: Any, info: ModelInfo, device: torch.device) -> None:
         config = bridge.cfg
         if config.act_fn not in ACTIVATIONS:
             raise InputError(f"{info.title} uses the activation '{config.act_fn}', which is not supported.")
@@ -92,7 +92,7 @@ class Weights:
             weight = part.weight.detach().to(device)
             # GPT-2 stores its matrices transposed.
             upright = isinstance(part.original_component, torch.nn.Linear)
-            return Linear(weight if upright else weight.T, bias_of(part), bfloat16)
+            return Linear(weight if upright else weight.T, bias_of(part))
 
         def block(source: Any) -> Block:
             parts = {name: getattr(source.attn, name) for name in "qkvo"}
@@ -107,7 +107,8 @@ class Weights:
         self.embedding = own(bridge.W_E)
         tied = bridge.W_U.data_ptr() == bridge.W_E.data_ptr()
         # Left unpacked: metrics read single rows of it. No supported family has a bias here.
-        self.unembed = Linear(self.embedding if tied else own(bridge.W_U.T), None, bfloat16, pack=False)
+        # It stays in float32: rounded, it biases a probability difference by a tenth of a point.
+        self.unembed = Linear(self.embedding if tied else own(bridge.W_U.T), None, pack=False)
         self.mean_unembedding = self.unembed.weight.mean(0)
         self.position_embedding: Tensor | None = None
         self.rotary_frequencies: Tensor | None = None

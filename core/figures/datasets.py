@@ -21,7 +21,7 @@ def scores(study: Study) -> Figure:
     )
     table = accuracy.estimates({"clean prompts": clean, "corrupted prompts": corrupted})
     return Figure(
-        f"{study.model.title} is right on {right:.1f}% of the prompts. Its {name} is {clean:.2f} on clean prompts "
+        f"{study.model.title} is right on {right:.1f%} of the prompts. Its {name} is {clean:.2f} on clean prompts "
         f"and {corrupted:.2f} on corrupted ones.",
         table,
         plots.bars(table, name.capitalize(), task_colours([study.task.title])[study.task.title]),

@@ -92,7 +92,10 @@ def figure(make: Callable[P, Figure]) -> Callable[P, Figure]:
 
 def on_pairs(n: int, study: Study) -> str:
     total = study.task.size
-    return f"n = {n:,}{f' of {total:,}' if not study.task.built_in and n < total else ''} pair{'s' * (n != 1)} of {study.task.title}"
+    return (
+        f"n = {n:,}{f' of {total:,}' if not study.task.built_in and n < total else ''} pair{'s' * (n != 1)} of "
+        f"{study.task.title}"
+    )
 
 
 def _fields(value: Any) -> dict[str, Any]:

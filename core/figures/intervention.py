@@ -27,7 +27,7 @@ def edit_accuracy(study: Study, edits: Edits) -> Figure:
     outcome = intervention.outcome(study, edits)
     table = intervention.accuracy_table({"before": outcome.before, "after": outcome.after})
     return Figure(
-        f"Accuracy goes from {accuracy.accuracy(outcome.before):.1f}% to {accuracy.accuracy(outcome.after):.1f}%: "
+        f"Accuracy goes from {accuracy.accuracy(outcome.before):.1f%} to {accuracy.accuracy(outcome.after):.1f%}: "
         f"{outcome.fixed.sum():,} prompts are fixed and {outcome.broken.sum():,} broken.",
         table,
         plots.bars(
@@ -38,7 +38,7 @@ def edit_accuracy(study: Study, edits: Edits) -> Figure:
             domain=(0, 100),
             row_height=34,
         ),
-        f"{on_pairs(len(outcome.after), study)}; 95% intervals.",
+        f"{'; '.join(map(str, edits))}. {on_pairs(len(outcome.after), study)}; 95% intervals.",
         TOLD if intervention.is_told_the_answer(edits) else None,
     )
 
@@ -49,7 +49,8 @@ def edit_control(study: Study, edits: Edits) -> Figure:
     random_sets = table["value"].iloc[2:]
     shown = table.assign(series=["before", "after", *["random"] * len(random_sets)])
     return Figure(
-        f"The same edit on random heads from the same layers gives {random_sets.min():.0f} to {random_sets.max():.0f}%, "
+        f"The same edit on random heads from the same layers gives {random_sets.min():.0f} to "
+        f"{random_sets.max():.0f}%, "
         f"against {table['value'][1]:.0f}% for these heads.",
         table,
         plots.bars(shown, "Accuracy (%)", BEFORE_AFTER | {"random": ORANGE}, legend=False, domain=(0, 100)),
@@ -73,7 +74,8 @@ def preset_accuracies(study: Study) -> Figure:
     table = intervention.accuracy_table(dict(zip(conditions, study.get_all(list(conditions.values())), strict=True)))
     worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
     return Figure(
-        f"The paper's edits move accuracy between {worst.value:.1f}% ({worst.label}) and {best.value:.1f}% ({best.label}).",
+        f"The paper's edits move accuracy between {worst.value:.1f}% ({worst.label}) and {best.value:.1f}% "
+        f"({best.label}).",
         table,
         plots.bars(table, "Accuracy (%)", domain=(0, 100)),
         f"{on_pairs(table['pairs'].min(), study)}; 95% intervals.",
@@ -110,7 +112,8 @@ def movers_by_tag(study: Study, edits: Edits, tag: str) -> Figure:
     table = found.change_by_tag(tag)
     top = table.loc[table["value"].abs().idxmax()]
     return Figure(
-        f"By {tag}, the movers' attention changes most for {top['label']}: {top['value']:+.1f} points to {top['series']}.",
+        f"By {tag}, the movers' attention changes most for {top['label']}: "
+        f"{top['value']:+.1f} points to {top['series']}.",
         table,
         plots.bars(table, "Change in the movers' attention (points)", {RIGHT: BLUE, WRONG: ORANGE}, side_by_side=True),
         f"{_right_before(found, study)}; 95% intervals.",
@@ -124,7 +127,8 @@ def edit_cumulative(study: Study, edits: Edits) -> Figure:
     table = pd.concat([before.assign(series="before"), after.assign(series="after")], ignore_index=True)
     most = after.loc[(after["value"] - before["value"]).diff().abs().idxmax(), "after"]
     return Figure(
-        f"The logit difference ends at {after['value'].iloc[-1]:.2f}, from {before['value'].iloc[-1]:.2f}; {most} changes most.",
+        f"The logit difference ends at {after['value'].iloc[-1]:.2f}, from {before['value'].iloc[-1]:.2f}; "
+        f"{most} changes most.",
         table,
         plots.lines(table, "Layers completed", "Logit difference so far", BEFORE_AFTER),
         f"{_right_before(found, study)}; 95% bands.",
@@ -136,7 +140,8 @@ def edit_correlation(study: Study, edits: Edits) -> Figure:
     found = intervention.downstream(study, edits)
     table = found.gains()
     return Figure(
-        f"A head's gain from the edit has a Spearman correlation of {found.correlation:.2f} with how much it helped before.",
+        f"A head's gain from the edit has a Spearman correlation of {found.correlation:.2f} with how much it "
+        "helped before.",
         table,
         plots.dots(
             table,

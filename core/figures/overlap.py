@@ -42,7 +42,7 @@ def union_circuit(comparison: Comparison) -> Figure:
     table = table.assign(role=np.where(use_b, on_b, on_a))[["component", "stage", "member", "role"]]
     return Figure(
         f"{overlap.a.title} and {overlap.b.title} share {len(overlap.shared)} of the {len(overlap.union)} "
-        f"{'components' if comparison.mlps else 'heads'} in either circuit: {overlap.estimate():.0f}%.",
+        f"{'components' if comparison.mlps else 'heads'} in either circuit: {overlap.estimate():.0f%}.",
         table,
         diagrams.union_diagram(table, (overlap.a.title, overlap.b.title)),
         f"{_note(overlap)}. Stage 1 writes to the logits, and each later stage feeds the one above.",
@@ -78,13 +78,18 @@ def overlap_counts(comparison: Comparison) -> Figure:
     union, shared = len(overlap.union), len(overlap.shared)
     counts = {"intersection over union": (shared, union)}
     counts["of the smaller circuit"] = (shared, min(len(c.members(overlap.percent)) for c in (overlap.a, overlap.b)))
-    counts |= {f"stage {row.stage} alone": (row.shared, row.of) for row in overlap.by_stage().itertuples()}  # type: ignore[misc]
-    sentence = f"The same circuits overlap by {overlap.jaccard:.0%} as intersection over union, and by {overlap.containment:.0%} of the smaller one."
+    counts |= {f"stage {row.stage} alone": (row.shared, row.of) for row in overlap.by_stage().itertuples()}
+    sentence = (
+        f"The same circuits overlap by {overlap.jaccard:.0%} as intersection over union, "
+        f"and by {overlap.containment:.0%} of the smaller one."
+    )
     if overlap.papers_count is not None:
         counts["counted the paper's way"] = (overlap.papers_count, union)
         sentence += (
-            f" The paper's 78% seems to count every head of the union as shared except seven that it calls task-specific,"
-            f" which gives {overlap.papers_count / union:.0%} here. The strict figure counts a head only if it is near the top in both tasks."
+            " The paper's 78% seems to count every head of the union as shared except seven that it calls "
+            "task-specific,"
+            f" which gives {overlap.papers_count / union:.0%} here. "
+            "The strict figure counts a head only if it is near the top in both tasks."
         )
     table = pd.DataFrame(
         [(f"{name}: {k}/{n}", 100 * k / n) for name, (k, n) in counts.items()], columns=["label", "value"]
@@ -114,7 +119,8 @@ def overlap_curve(comparison: Comparison) -> Figure:
             dict(zip(here.index, (BLUE, GREY, ORANGE), strict=False)),
             overlap.percent,
         ),
-        f"Bands hold 95% of {DRAWS} resamples of the pairs, of {DRAWS} shuffles within layers, and of random halvings of each task.",
+        f"Bands hold 95% of {DRAWS} resamples of the pairs, of {DRAWS} shuffles within layers, "
+        "and of random halvings of each task.",
     )
 
 
@@ -127,7 +133,8 @@ def stage_agreement(comparison: Comparison) -> Figure:
         f"Over all heads, the rank correlation of absolute effects is {listed}, stage by stage.",
         table.round(2),
         None,
-        f"{_note(overlap)}. Overlap is intersection over union, in percent. Layer alone explains part of a correlation.",
+        f"{_note(overlap)}. Overlap is intersection over union, in percent. "
+        "Layer alone explains part of a correlation.",
     )
 
 
@@ -166,7 +173,8 @@ def overlap_by_role(comparison: Comparison) -> Figure:
     )
     table = named.reset_index().melt("role", var_name="series").rename(columns={"role": "label"})
     return Figure(
-        f"Counting any two heads of one role as the same, the overlap is {measures.role_overlap(clear):.0%}; head by head it is {overlap.jaccard:.0%}.",
+        f"Counting any two heads of one role as the same, the overlap is {measures.role_overlap(clear):.0%}; "
+        f"head by head it is {overlap.jaccard:.0%}.",
         table,
         plots.bars(
             table, "Heads in the circuit", _colours(overlap) | {"same heads": GREY}, side_by_side=True, row_height=18
@@ -185,7 +193,8 @@ def task_matrix(study: Study, percent: float = PAPER_PERCENT, mlps: bool = False
         f"{top['a']} and {top['b']} overlap most: {top['overlap']:.0f}%.",
         table,
         maps.task_matrix(table),
-        f"Top {percent:g}% a stage; n = {', '.join(f'{len(circuit.stages[0]):,}' for circuit in found)} pairs, in this order.",
+        f"Top {percent:g}% a stage; n = {', '.join(f'{len(circuit.stages[0]):,}' for circuit in found)} pairs, "
+        "in this order.",
     )
 
 
@@ -201,7 +210,10 @@ def knockouts(comparison: Comparison) -> Figure:
     table = causal.knockouts(comparison.studies, comparison.overlap())
     first = table[table["label"] == table["label"][0]]
     left = " and ".join(f"{row.value:.0f}% of {row.series}" for row in first.itertuples())
-    method = f"Heads take their output from the corrupted run. Random bars average {causal.RANDOM_SETS} sets of other heads from the same layers."
+    method = (
+        f"Heads take their output from the corrupted run. Random bars average {causal.RANDOM_SETS} sets of other "
+        "heads from the same layers."
+    )
     return _causal(table, f"Knocking out {table['label'][0]} leaves {left}.", method)
 
 

@@ -94,6 +94,6 @@ def traced_circuit(study: Study) -> Figure:
         table.assign(role=role_of(study, table["component"])),
         sweeps,
         f"Tracing found {len(traced.components)} components in {len(traced.trail)} steps. With every other head "
-        f"corrupted, they keep {traced.faithfulness:.0f}% of the behaviour on {traced.fresh_pairs} fresh pairs.",
+        f"corrupted, they keep {traced.faithfulness:.0f%} of the behaviour on {traced.fresh_pairs} fresh pairs.",
         f"Effects of at least {tracing.FLOOR:g}% whose interval excludes zero",
     )

@@ -39,8 +39,9 @@ def head_roles(study: Study, score: str = "role") -> Figure:
     shown, title = table[["component", "layer", "head", "role", score]], rules.SCORES[score]
     top = shown.dropna().sort_values(score, key=np.abs, ascending=False).head(3)
     colour = maps.scaled(shown, score, title, signed=score.endswith("effect"))
+    largest = [f"{name} ({value:.0f}%)" for name, value in zip(top["component"], top[score], strict=True)]
     return Figure(
-        f"The largest are {', '.join(f'{name} ({value:.0f}%)' for name, value in zip(top['component'], top[score], strict=True)) or 'unknown'}.",
+        f"The largest are {', '.join(largest) or 'unknown'}.",
         shown,
         maps.head_map(shown, colour, {score: title, "role": "Role"}, no_path=score),
         f"{_sample_note(study)}.",
@@ -81,7 +82,8 @@ def attention_to_tokens(study: Study, head: str, position: str = END) -> Figure:
     table, aligned = heads.attention_by_token(heads.observed(study, position), head)
     top = table.sort_values("attention").iloc[-1]
     return Figure(
-        f"Along the {study.task.title} prompt, its attention peaks at token {top['index']}, {top['token'].strip()!r} ({top['attention']:.0f}%).",
+        f"Along the {study.task.title} prompt, its attention peaks at token {top['index']}, "
+        f"{top['token'].strip()!r} ({top['attention']:.0f}%).",
         table,
         plots.token_bars(table, _colour(study)),
         f"{on_pairs(aligned, study)}, those of the commonest length. Brackets mark tokens that vary.",
@@ -114,7 +116,8 @@ def attention_to_words(study: Study, head: str, position: str = END) -> Figure:
     result = heads.observed(study, position)
     table = heads.attention_by_word(result, head)
     return Figure(
-        f"Among the candidate words, it attends most to {table['label'].iloc[0].strip()!r} ({table['value'].iloc[0]:.0f}%).",
+        f"Among the candidate words, it attends most to {table['label'].iloc[0].strip()!r} "
+        f"({table['value'].iloc[0]:.0f}%).",
         table,
         plots.bars(table, "Mean attention to a mention (%)", _colour(study)),
         f"{on_pairs(len(result), study)}; 95% intervals.",
@@ -148,7 +151,8 @@ def head_effects(study: Study, head: str) -> Figure:
         f"On {study.task.title}, {head} adds {direct:+.2f} directly to the logit difference.",
         table,
         plots.bars(table, "Patching effect (%); negative helps", _colour(study)),
-        f"Attribution: {on_pairs(len(written), study)}. Effects: n = {len(sweeps[0]):,}; stages with no path are left out.",
+        f"Attribution: {on_pairs(len(written), study)}. Effects: n = {len(sweeps[0]):,}; "
+        "stages with no path are left out.",
     )
 
 
@@ -162,10 +166,12 @@ def head_scores(study: Study, head: str) -> Figure:
     )
     top = table.sort_values("value").iloc[-1]
     return Figure(
-        f"Apart from any task, the highest score of {head} is its {top['label'].split(' (')[0].lower()}: {top['value']:.0f}%.",
+        f"Apart from any task, the highest score of {head} is its {top['label'].split(' (')[0].lower()}: "
+        f"{top['value']:.0f}%.",
         table,
         plots.bars(table, "Score (%)", GREY, domain=(0, 100)),
-        f"Copying: how often a name put through the head comes out in its top five tokens ({2 * rules.PROBE_PAIRS} names). "
+        "Copying: how often a name put through the head comes out in its top five tokens "
+        f"({2 * rules.PROBE_PAIRS} names). "
         f"Patterns: {rules.PROBE_PAIRS} random texts said twice, where induction and duplicate scores can reach 49%.",
     )
 
@@ -178,12 +184,16 @@ def cumulative_attribution(*studies: Study) -> Figure:
         [attribution.cumulative(result).assign(series=title) for title, result in results.items()], ignore_index=True
     )
     jumps = [
-        f"{title} gains most from {curve.loc[curve['value'].diff().idxmax(), 'after']} and ends at {curve['value'].iloc[-1]:.2f}"
+        (
+            f"{title} gains most from {curve.loc[curve['value'].diff().idxmax(), 'after']} and ends at "
+            f"{curve['value'].iloc[-1]:.2f}"
+        )
         for title, curve in table.groupby("series", sort=False)
     ]
     return Figure(
         f"{'; '.join(jumps)}.",
         table,
         plots.lines(table, "Layers completed", "Logit difference so far", task_colours(results)),
-        f"{'; '.join(on_pairs(len(results[study.task.title]), study) for study in studies)}; 95% bands. The parts add up to the final logit difference.",
+        f"{'; '.join(on_pairs(len(results[study.task.title]), study) for study in studies)}; 95% bands. "
+        "The parts add up to the final logit difference.",
     )

@@ -50,12 +50,12 @@ class Template:
         rng = random.Random(seed)
 
         def draw() -> Pair:
-            picked = {}
+            picked: dict[str, tuple[str, str]] = {}
             for name, drawn in draws.items():
                 picked |= dict(zip(drawn, rng.sample(lists[name], len(drawn)), strict=True))
             filling = {name: picked[slot["draw"]][bool(slot["partner"])] for name, slot in slots.items()}
             (clean, ends), *others = (fill(form, filling) for form in forms)
-            marks = {
+            marks: dict[str, tuple[int, ...]] = {
                 slot.upper() + (f"_{mention}" if mention > 1 else ""): (offset,)
                 for slot, offsets in ends.items()
                 for mention, offset in enumerate(offsets, start=1)

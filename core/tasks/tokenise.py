@@ -82,7 +82,7 @@ def _encode(text: str, name: str, bos: bool, vocabulary: Vocabulary) -> tuple[En
     if bos and model.bos_token is None:
         raise InputError(f"{model.title} has no BOS token.")
     encoding = vocabulary.encode(text)
-    ids = (model.bos_token, *encoding.ids) if bos else tuple(encoding.ids)
+    ids = (model.bos_token or 0, *encoding.ids) if bos else tuple(encoding.ids)
     if len(ids) > (limit := min(MAX_TOKENS, model.max_tokens)):
         raise InputError(f"The {name} has {len(ids):,} tokens; the limit is {limit:,}.")
     return encoding, ids

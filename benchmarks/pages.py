@@ -1,0 +1,121 @@
+"""The dashboard in a real browser: times run from the click to the new text on screen."""
+
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+from playwright.sync_api import sync_playwright
+
+from tests.browser import Tab, launch, offline, server
+
+from .timing import Rows
+
+
+def until(tab: Tab, action: Callable[[], object], text: str) -> float:
+    """Seconds from the action's last click or key until the page matches the pattern, by the browser's own clock."""
+    tab.settle()
+    tab.page.evaluate(
+        """pattern => {
+            window.shown = null;
+            for (const kind of ["click", "keydown"])
+                addEventListener(kind, () => { window.acted = performance.now(); }, true);
+            const watcher = new MutationObserver(() => {
+                if (!new RegExp(pattern).test(document.body.textContent)) return;
+                window.shown = performance.now();
+                watcher.disconnect();
+            });
+            watcher.observe(document.body, {subtree: true, childList: true, characterData: true});
+        }""",
+        text,
+    )
+    action()
+    tab.page.wait_for_function("window.shown", polling=100)
+    return float(tab.page.evaluate("window.shown - window.acted")) / 1000
+
+
+def peak_gigabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status")
+    match = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return (int(match[1]) * 1024 if match else psutil.Process(pid).memory_info().rss) / 1e9
+
+
+def shipped_views() -> Rows:
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+        tab, started = Tab(launch(playwright)), time.perf_counter()
+        with server(**offline(Path(folder))) as running:
+            tab.page.goto(running.url)
+            tab.page.locator(".mark-symbol path").first.wait_for()
+            yield "From starting the server to the first page's figure", f"{time.perf_counter() - started:.1f} s", "3 s"
+            tab.sees("Verdict")
+            changes = {
+                "Path Patching": (lambda: tab.go("Path Patching"), "effects on the logits"),
+                "stage 2": (lambda: tab.press("Movers' queries"), "effects on 5 heads"),
+                "stage 3": (lambda: tab.press("Gatherers' values"), "effects on 3 heads"),
+                "another task": (lambda: tab.choose("Task", "World Capitals"), "200 pairs of World"),
+                "back": (lambda: tab.choose("Task", "Colored Objects"), "1,000 pairs of Colored"),
+                "Head Roles": (lambda: tab.go("Head Roles"), "have a clear role"),
+                "another head": (lambda: tab.cell("22.14").click(), "22.14 on IOI"),
+                "its attention": (lambda: tab.tab("Attention"), "On IOI, 22.14 attends"),
+                "Overlap": (lambda: tab.go("Overlap"), "in either circuit"),
+                "its curve": (lambda: tab.tab("Trust"), "for chance"),
+                "Intervention": (lambda: tab.go("Intervention"), "prompts are fixed"),
+                "Datasets": (lambda: tab.go("Datasets"), "is right on"),
+            }
+            times = {name: until(tab, *change) for name, change in changes.items()}
+            ordered, slowest = sorted(times.values()), max(times, key=times.__getitem__)
+            summary = f"median {ordered[len(ordered) // 2]:.2f} s, slowest {times[slowest]:.2f} s ({slowest})"
+            yield f"A shipped view changes ({len(times)} first visits)", summary, "0.5 s"
+            maps = psutil.Process(running.pid).memory_maps()
+            yield "torch imported by then", "yes" if any("libtorch" in area.path for area in maps) else "no", "no"
+
+
+def live_views() -> Rows:
+    with (
+        sync_playwright() as playwright,
+        tempfile.TemporaryDirectory() as folder,
+        server(CIRCUIT_REUSE_CACHE=folder) as running,
+    ):
+        tab = Tab(launch(playwright)).open(f"{running.url}/roles?card=Quick+check&n=100")
+        box = tab.page.get_by_label("Type any prompt")
+
+        def type_prompt(text: str) -> float:
+            box.fill(text)
+            return until(tab, lambda: box.press("Enter"), f"over {len(text.split())} tokens")
+
+        yield "First typed prompt, loading GPT-2 Medium", f"{type_prompt('The cat sat'):.1f} s"
+        yield (
+            "A typed prompt shows its attention",
+            f"{type_prompt('When Mary and John left the room John gave it to'):.2f} s",
+            "1 s",
+        )
+
+        tab.go("Path Patching")
+        tab.sees("effects on the logits")
+        tab.cell("15.14").click()
+        tab.page.locator("[data-testid=stMultiSelect]").get_by_text("15.14").wait_for()
+        first = until(tab, lambda: tab.press("Trace back"), "effects on 15.14.q")
+        yield "From the click to a first map (q of 15.14)", f"{first:.2f} s", "1.5 s"
+        tab.sees("n = 100 pairs")
+
+        tab.go("Intervention")
+        tab.sees("The same edit on random heads")
+        slider, times = tab.page.get_by_role("slider"), []
+        for strength in ("0.95", "0.9"):
+            slider.focus()
+            times.append(until(tab, lambda: slider.press("ArrowLeft"), rf"strength {strength}\b"))
+            tab.sees("The same edit on random heads")
+            tab.page.get_by_test_id("stProgress").first.wait_for(state="detached")
+        yield "A changed edit on 100 pairs shows its accuracy", f"{times[-1]:.2f} s", "1 s"
+
+        tab.open(f"{running.url}/overlap?n=30&compare=Causal+tests").press("Compute")
+        tab.sees("Alone, ")
+        tab.go("Head Roles")
+        tab.sees("have a clear role")
+        yield (
+            "Peak memory of the server after all that, with Overlap and Head Roles",
+            f"{peak_gigabytes(running.pid):.2f} GB",
+            "5 GB",
+        )

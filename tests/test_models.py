@@ -1,0 +1,104 @@
+import json
+import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from core import Evaluate, InputError, LocalLab, open_study
+from core.engine import loading
+from core.models import full_name
+from core.store import Store
+
+from .tiny import save_tiny_model
+
+
+@pytest.fixture
+def folder(tiny_model, tmp_path):
+    return Path(shutil.copytree(tiny_model(), tmp_path / "model"))
+
+
+def run(model, **settings):
+    return open_study(model, "ioi", n=2, lab=LocalLab(cache=False, **settings)).get(Evaluate())
+
+
+def configure(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_short_and_full_names_are_one_model(shipped_lab):
+    assert shipped_lab.model("gpt2-medium") == shipped_lab.model("openai-community/gpt2-medium")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("./nowhere", "no model folder"), ("two words", "neither a folder nor"), (" ", "Name a model")]
+)
+def test_a_name_that_is_no_model_says_so(name, cause):
+    with pytest.raises(InputError, match=cause):
+        run(name)
+
+
+def test_an_unsupported_family_is_refused(folder):
+    configure(folder, model_type="bert")
+    with pytest.raises(InputError, match="type 'bert'"):
+        run(folder)
+
+
+def test_a_model_that_the_engine_would_get_wrong_is_refused(tmp_path):
+    with pytest.raises(InputError, match="disagree"):
+        run(save_tiny_model("gpt2", tmp_path, scale_attn_by_inverse_layer_idx=True))
+
+
+def test_a_model_that_does_not_fit_is_refused_before_loading(folder, monkeypatch):
+    monkeypatch.setattr(loading.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    monkeypatch.setattr(loading, "load_bridge", lambda _: pytest.fail("It was loaded."))
+    with pytest.raises(InputError, match=r"needs about .* of memory"):
+        run(folder)
+
+
+def test_a_models_own_code_is_never_run(folder):
+    (folder / "custom.py").write_text(f"open({str(folder / 'ran')!r}, 'w')\nclass Config: ...\nclass Model: ...")
+    configure(folder, auto_map={"AutoConfig": "custom.Config", "AutoModelForCausalLM": "custom.Model"})
+    assert len(run(folder)) == 2
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [("model.safetensors", "are damaged"), ("config.json", "cannot be read"), ("tokenizer.json", "cannot be read")],
+)
+def test_a_damaged_file_is_named(folder, file, cause):
+    os.truncate(folder / file, 100)
+    with pytest.raises(InputError, match=cause):
+        run(folder)
+
+
+def test_a_model_with_missing_weights_is_refused_and_not_filled_at_random(folder):
+    configure(folder, n_layer=4)
+    with pytest.raises(InputError, match="lacks weights"):
+        run(folder)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="This machine has the device.")
+def test_an_absent_device_is_named(folder):
+    with pytest.raises(InputError, match="device 'cuda' cannot be used"):
+        run(folder, device="cuda")
+
+
+def test_new_weights_in_a_folder_are_not_served_old_results(tmp_path):
+    lab = LocalLab(store=Store(None, tmp_path / "results"))
+
+    def metric(seed):
+        return open_study(save_tiny_model("gpt2", tmp_path / "model", seed), "ioi", 1, lab=lab).get(Evaluate())[
+            "metric"
+        ]
+
+    assert metric(0) != metric(1)
+
+
+def test_a_relative_folder_has_one_name(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    assert full_name("model") == full_name("./model/") == str(folder)

@@ -1,0 +1,218 @@
+"""The pages, run in this process. tests/test_browser.py covers what needs a real browser."""
+
+import time
+
+import pytest
+import streamlit as st
+from streamlit.testing.v1 import AppTest
+
+from core import make_task, paper
+from core.engine import batch, loading
+from core.link import write_edits, write_trail
+from core.models import NotDownloadedError
+from core.tasks import TASKS
+from ui import hosting, resources
+from ui.text import literal
+
+from .browser import ROOT
+
+TABS = {
+    "datasets": ("data", ["Pairs", "Errors", "Table"]),
+    "patching": ("explain", ["true"]),
+    "roles": ("card", ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]),
+    "overlap": ("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"]),
+    "intervention": ("result", ["Accuracy", "Fixed and broken", "Downstream"]),
+}
+
+
+@pytest.fixture(scope="module")
+def entry(tmp_path_factory):
+    """AppTest cannot run an `st.App`, so this calls its `main` from beside a link to the pages."""
+    folder = tmp_path_factory.mktemp("entry")
+    (folder / "pages").symlink_to(ROOT / "pages")
+    (folder / "entry.py").write_text("from app import main\nmain()\n")
+    return str(folder / "entry.py")
+
+
+@pytest.fixture
+def visit(entry, monkeypatch):
+    st.cache_resource.clear()
+    monkeypatch.setattr(hosting, "is_local", lambda _: True)
+
+    def open_view(page, app=None, **query):
+        app = app or AppTest.from_file(entry, default_timeout=120).run()
+        app.switch_page(f"pages/{page}.py")
+        app.query_params = {key: str(value) for key, value in query.items()}
+        app.run()
+        assert not app.exception
+        return app
+
+    return open_view
+
+
+@pytest.fixture
+def no_models(monkeypatch):
+    def absent(name, revision=None):
+        raise NotDownloadedError(name, revision)
+
+    monkeypatch.setattr("core.models.model_folder", absent)
+    monkeypatch.setattr("core.tasks.tokenise.vocabulary_of", lambda model: absent(model.name))
+
+
+def texts(app):
+    return " ".join(element.value for element in app.text)
+
+
+def messages(app):
+    return " ".join(element.value for element in [*app.error, *app.info]).replace("\\", "").replace("\u2060", "")
+
+
+def press(app, label):
+    next(button for button in app.button if label in button.label).click().run()
+
+
+def finish(app):
+    """Rerun until this visitor's jobs are done."""
+    visitor, deadline = app.session_state["visitor"], time.monotonic() + 240
+    while app.run() and (visitor.on_page or app.get("progress")):
+        assert not app.exception and not app.error
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert not app.exception
+    return app
+
+
+def assert_complete(app):
+    assert not messages(app)
+    assert app.get("vega_lite_chart") or app.dataframe or app.get("iframe")
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("model", ["gpt2", "gpt2-medium"])
+def test_every_default_view_is_shipped(visit, no_models, model, task):
+    app = None
+    for page, (key, tabs) in TABS.items():
+        for tab in tabs if page != "intervention" else []:
+            app = visit(page, app, model=model, task=task, **{key: tab})
+            assert_complete(app)
+    app = visit("patching", app, model=model, task=task)
+    for label in [button.label for button in app.button if button.label[0].isdigit() or "Query" in button.label]:
+        press(app, label)
+        assert_complete(app)
+
+
+def test_every_preset_edit_is_shipped(visit, no_models):
+    app = None
+    for edit in paper.EDITS.values():
+        for tab in TABS["intervention"][1]:
+            app = visit("intervention", app, edits=write_edits([edit]), result=tab)
+            assert_complete(app)
+    assert "Held-out accuracy" in texts(visit("intervention", result="Search for a repair"))
+    assert "told which options are wrong" in visit("intervention").warning[0].value
+
+
+@pytest.mark.parametrize("stride", [47, pytest.param(1, marks=pytest.mark.full)])
+def test_every_heads_card_is_shipped(visit, no_models, shipped_lab, stride):
+    app = None
+    for head in shipped_lab.model("gpt2-medium").head_names[::stride]:
+        for tab in TABS["roles"][1][:5]:
+            app = visit("roles", app, head=head, card=tab)
+            assert_complete(app)
+
+
+def test_what_needs_the_model_offers_it_with_its_size(visit, no_models):
+    app = visit("patching", trail="logits@END;20.6.q@END")
+    assert "not on this machine" in messages(app)
+    assert any(literal("Download GPT-2 Medium (1.5 GB)") == button.label for button in app.button)
+    assert not resources.downloads()
+
+
+def test_a_rerun_reloads_no_model_and_recomputes_no_activations(visit, tiny_model, monkeypatch):
+    calls = []
+
+    def count(module, name):
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *args: calls.append(name) or original(*args))
+
+    count(loading, "load_weights")
+    count(batch, "_PrefixPass")
+    view = {"model": tiny_model(), "task": "ioi", "n": 3}
+    app = finish(visit("patching", **view))
+    assert "The largest effects" in texts(app)
+    assert calls[0] == "load_weights" and set(calls[1:]) == {"_PrefixPass"}
+    first = list(calls)
+
+    app.run()
+    assert "is right on" in texts(finish(visit("datasets", app, **view)))
+    assert "effects on 2.1.q" in texts(finish(visit("patching", app, **view, trail="logits@END;2.1.q@END")))
+    assert "effects on 2.2.q" in texts(finish(visit("patching", **view, trail="logits@END;2.2.q@END")))
+    assert calls == first
+
+
+def test_an_own_task_works_on_all_five_pages(visit, tiny_model):
+    rows = [
+        {
+            "clean": f"When {a} met {b}, {a} saw",
+            "corrupted": f"When {a} met {b}, {b} saw",
+            "answer": b,
+            "corrupted_answer": a,
+        }
+        for a, b in [("Ruth", "Simon"), ("Kate", "Ben"), ("Amy", "Paul"), ("Tim", "Jane")]
+    ]
+    app = visit("overview")
+    key = app.session_state["visitor"].work.add_task(make_task(rows, "*Mine*")).key
+    view = {"model": tiny_model("llama"), "task": key, "n": 10, "edits": "force:1.1:WRONG:END"}
+    for page, (name, tabs) in TABS.items():
+        for tab in set(tabs) - {"Errors", "Downstream"}:
+            assert_complete(finish(visit(page, app, **view, **{name: tab})))
+    assert "someone uploaded" in messages(visit("datasets", **view))
+
+
+@pytest.mark.parametrize(
+    ("page", "query", "cause"),
+    [
+        ("patching", {"trail": "logits@END;40.1.q@END"}, "has no 40.1"),
+        ("patching", {"trail": "logits@END;15.14.v@NOWHERE"}, "no position 'NOWHERE'"),
+        ("patching", {"trail": "logits@END;15.14.v@OBJ1"}, "zero by construction"),
+        ("patching", {"trail": "@@@@"}, "'trail' was ignored"),
+        ("patching", {"step": "7"}, "'step' was ignored"),
+        ("roles", {"head": "99.0"}, "has no 99.0"),
+        ("roles", {"card": "Attention", "query": "IO"}, "no position 'IO'"),
+        ("datasets", {"n": "-3", "pair": "0", "data": "x"}, "'n' was ignored"),
+        ("datasets", {"task": "sums"}, "Unknown task 'sums'"),
+        ("datasets", {"model": "/no/such/folder"}, "no model folder"),
+        ("overlap", {"model": "two words", "top": "banana"}, "neither a folder nor"),
+        ("intervention", {"edits": "force:12.3:END:OBJ2"}, "future position"),
+        ("intervention", {"edits": "force:77.3:WRONG:END"}, "has no 77.3"),
+        ("intervention", {"edits": "melt:12.3"}, "Unknown edit"),
+    ],
+)
+def test_nonsense_in_a_link_gets_a_message(visit, page, query, cause):
+    assert cause in messages(visit(page, **query))
+
+
+def test_a_change_of_model_drops_what_does_not_apply(visit):
+    app = visit("patching", trail=write_trail(list(paper.STAGES["colored-objects"].values())), head="19.1")
+    app.selectbox(key="model box").select("openai-community/gpt2").run()
+    work = app.session_state["visitor"].work
+    assert (len(work.trail), work.head, messages(app)) == (1, None, "")
+    assert not any("19.1" in button.label for button in app.button)
+
+
+@pytest.mark.parametrize(
+    ("address", "local"),
+    [("localhost", True), ("127.0.0.1", True), ("::1", True), (None, False), ("0.0.0.0", False), ("lab-pc", False)],
+)
+def test_only_loopback_counts_as_local(address, local):
+    assert hosting.is_local(address) == local
+
+
+def test_on_a_network_visitors_get_only_the_allowed_models(visit, monkeypatch, tiny_model):
+    monkeypatch.setattr(hosting, "is_local", lambda _: False)
+    answers = {messages(visit("datasets", model=name)) for name in (tiny_model(), "/no/such/folder", "some/model")}
+    (answer,) = answers
+    assert "offers only GPT-2 Small, GPT-2 Medium, GPT-2 Large" in answer
+    monkeypatch.setenv("CIRCUIT_REUSE_MODELS", "gpt2")
+    app = visit("datasets", model="gpt2-medium")
+    assert app.selectbox(key="model box").options == ["GPT-2 Small"]
+    assert "GPT-2 Small is right on" in texts(app)

@@ -1,0 +1,175 @@
+"""Links, saved work and exports."""
+
+import csv
+import io
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core import Comparison, Edit, InputError, Patch, export, figures, link, make_task, open_study, paper
+from core.charts.prompts import attention_html, tokens_html
+from core.figures.figure import WORK_FILE
+from core.report import report
+from core.tasks import IOI
+from core.tasks.template import EXAMPLES
+from core.work import Work, read_work
+
+from .test_edits import edits
+from .test_patching import receivers
+
+MARKUP = [
+    {
+        "clean": f"{start} Lucy met James, and James wrote to",
+        "corrupted": f"{start} Lucy met James, and Lucy wrote to",
+        "answer": "Lucy",
+        "corrupted_answer": "James",
+    }
+    for start in ("</script><b>x</b> **bold** $a$ :red[hi]", "=1+1")
+]
+TITLE = "=<b>'\"</b>"
+# Format 1, as released. Every later version must open it.
+SAVED = """{"kind": "circuit-reuse work", "format": 1,
+ "view": {"model": "openai-community/gpt2", "task": "own-KEY", "other": "ioi", "n": 10,
+   "heads": {"openai-community/gpt2": "9.9"}},
+ "tasks": [{"key": "own-KEY", "title": "Mine", "bos": false, "skip_bad_rows": true, "pairs": [
+   {"clean": "a b", "corrupted": "a c", "answer": "x", "corrupted_answer": "y", "options": ["x", "y"],
+    "marks": {"W": [2]}, "row": 2}]}],
+ "trails": [{"model": "openai-community/gpt2", "task": "own-KEY",
+   "steps": [{"receivers": ["9.9.v"], "position": "W", "hold": "all"}]}],
+ "edits": [{"model": "openai-community/gpt2", "task": "ioi", "edits": [
+   {"kind": "block", "heads": ["9.9"], "to": ["IO"], "at": "END", "strength": 0.5, "renormalise": true}]}]}"""
+
+steps = st.builds(
+    Patch,
+    st.lists(receivers, min_size=1, max_size=3),
+    st.sampled_from(["END", "-2"]),
+    st.sampled_from(["heads", "all"]),
+)
+
+
+@given(
+    trail=st.lists(steps, min_size=1, max_size=3),
+    listed=st.lists(edits(), max_size=3),
+    n=st.none() | st.integers(1, 999),
+)
+def test_a_view_survives_a_link_and_a_file(trail, listed, n):
+    work = Work("openai-community/gpt2", "ioi", "greater-than", n)
+    work.follow(tuple(trail))
+    work.head, work.edits[work.place] = "3.1", tuple(listed)
+    opened = Work()
+    assert link.apply_query(opened, link.to_query(work)) == []
+    assert opened == work
+    assert read_work("w", work.to_json().encode()) == replace(work, steps={})
+
+
+@given(
+    query=st.dictionaries(st.sampled_from(link.KEYS), st.text() | st.text("0123456789.,:;@qmlpforceEND-"), min_size=1)
+)
+def test_any_link_gives_a_view_that_can_be_linked_again(query):
+    work = Work()
+    problems = link.apply_query(work, query)
+    assert all(problem.startswith("The link's") for problem in problems)
+    assert link.apply_query(Work(), link.to_query(work)) == []
+
+
+def test_format_1_opens_whole():
+    work = read_work("w", SAVED.encode())
+    (task,) = work.tasks.values()
+    assert (task.title, task.skip_bad_rows, task.own_pairs[0].marks) == ("Mine", True, {"W": (2,)})
+    assert (work.task, work.n, work.head, work.trail) == (task.key, 10, "9.9", (Patch("9.9.v", "W", "all"),))
+    assert work.edits[work.model, "ioi"] == (Edit("block", "9.9", "IO", strength=0.5, renormalise=True),)
+
+
+def test_saved_tasks_keep_their_keys_and_never_enter_a_link():
+    work = Work()
+    for task in (make_task(MARKUP, TITLE), make_task(EXAMPLES["Opposites"].pairs(5), TITLE, bos=True)):
+        work.task = work.add_task(task).key
+    opened = read_work("w", work.to_json().encode())
+    assert opened.tasks == work.tasks
+    assert [task.title for task in opened.tasks.values()] == [TITLE, f"{TITLE} (2)"]
+    assert "opposite" not in str(link.to_query(work)).lower()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"format": 1', '"format": 7', "has format 7"),
+        ("circuit-reuse work", "shopping", "not a file of saved work"),
+        ('"9.9.v"', '"banana"', "damaged at trails.0.steps.0"),
+        ('"strength": 0.5', '"strength": 9', "from 0 to 1"),
+        ('"pairs": [', '"pairs": [7, ', "damaged at tasks.0.pairs.0"),
+        ('"n": 10', '"n": -1', "number of pairs"),
+        ("}]}]}", "", "not valid JSON"),
+    ],
+)
+def test_nonsense_in_saved_work_names_the_cause(old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        read_work("w", SAVED.replace(old, new).encode())
+
+
+def test_the_offered_python_gives_the_figures_numbers(shipped_lab, gpt2_lab, tmp_path):
+    study, work = open_study("gpt2-medium", "colored-objects", lab=shipped_lab), Work()
+    own = open_study("gpt2", work.add_task(make_task(MARKUP, TITLE)), lab=gpt2_lab)
+    (tmp_path / WORK_FILE).write_text(work.to_json())
+    shown = [
+        figures.effects(study.at_most(200), paper.STAGES[study.task.key]["Gatherers' values"]),
+        figures.edit_accuracy(study, (paper.REPAIR,)),
+        figures.overlap_curve(Comparison(study, study.on(IOI), percent=3.0)),
+        figures.scores(own),
+    ]
+    script = "".join(f"{figure.code}figure.table.to_json('{index}.json')\n" for index, figure in enumerate(shown))
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, stdout=subprocess.DEVNULL)
+    for index, figure in enumerate(shown):
+        column = "effect" if index == 0 else "value"
+        np.testing.assert_allclose(pd.read_json(tmp_path / f"{index}.json")[column], figure.table[column], atol=1e-4)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        assert not any(name in ("src", "href") for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_markup_stays_text_in_every_view_and_export(gpt2_lab):
+    work = Work("openai-community/gpt2", other="ioi", n=2)
+    work.task, work.head = work.add_task(make_task(MARKUP, TITLE)).key, "9.9"
+    study = open_study("gpt2", work.tasks[work.task], 2, lab=gpt2_lab)
+    dataset, prompt = study.dataset, MARKUP[0]["clean"]
+
+    tokens = Page(tokens_html(dataset, dataset.pairs[0], corrupted=True))
+    assert ("b" not in tokens.tags, tokens.text) == (True, MARKUP[0]["corrupted"])
+    assert Page(attention_html([prompt, "<!--"], np.eye(2), "9.9")).tags == ["meta", "body", "div", "script", "script"]
+
+    cells = [cell for row in csv.reader(io.StringIO(export.to_csv(figures.pairs(study)))) for cell in row]
+    assert prompt in cells and f"'{MARKUP[1]['clean']}" in cells
+    assert not any(cell.startswith("=") for cell in cells)
+
+    figure = figures.cumulative_attribution(study)
+    svg = ElementTree.fromstring(export.to_svg(figure))
+    assert TITLE in list(svg.itertext())
+    assert study.model.revision in "".join(svg.itertext())
+    assert export.to_png(figure).startswith(b"\x89PNG")
+    assert set(pd.read_csv(io.StringIO(export.to_csv(figure)), skiprows=4)["series"]) == {f"'{TITLE}"}
+
+    whole = Page(report(work, study))
+    assert not {"b", "script"} & set(whole.tags)
+    assert prompt in whole.text and "left out" not in whole.text.replace("are left out", "")
+    assert whole.tags.count("svg") >= 12
+    assert json.loads(work.to_json())["tasks"][0]["pairs"][0]["clean"] == prompt

@@ -1,0 +1,124 @@
+"""The data in cache/: fresh, complete, and saying what the docs say."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+
+from core import Comparison, LocalLab, figures, measurements, open_study, paper, shipped
+from core.analysis import claims, repair, roles, tracing
+from core.lab import Lab
+from core.measurements import Request
+from core.models import LARGE, MEDIUM, SMALL
+from core.precompute import PLAN, precompute
+from core.store import Store, model_slug
+from core.tasks import COLORED_OBJECTS, IOI
+from core.tasks.tokenise import tokenise
+
+PAIRS = 3
+
+
+def stored_requests(lab, model):
+    """The first pairs of every shipped file, as a request."""
+    datasets = [lab.dataset(model, task) for task in PLAN[model.name]]
+    for path in sorted((shipped.SHIPPED / model_slug(model.name)).glob("*/*.npz")):
+        with np.load(path) as file:
+            settings, keys = json.loads(file["header"].item())["settings"], file["pairs"].astype(str)[:PAIRS].tolist()
+        measurement = TypeAdapter(getattr(measurements, settings["kind"].title())).validate_python(settings)
+        dataset = next(d for d in datasets if keys[0] in {pair.key for pair in d.pairs})
+        places = {pair.key: index for index, pair in enumerate(dataset.pairs)}
+        yield Request(measurement, dataset.select(places[key] for key in keys))
+
+
+def assert_same(stored, fresh):
+    for name, array in fresh.rows.items():
+        kept = stored[name][tuple(map(slice, array.shape))]
+        label = f"{name} of {stored.measurement}"
+        if array.dtype.kind != "f" or "copy" in name:
+            # Near ties can swap places in a ranking.
+            assert (kept == array).mean() > 0.98, label
+        elif name == "change":
+            gap = np.abs(fresh["clean"] - fresh["corrupted"]).mean() if "clean" in fresh.rows else 1
+            np.testing.assert_allclose(kept, array, atol=0.002 * gap + 0.001, rtol=0.005, err_msg=label)
+        else:
+            np.testing.assert_allclose(kept, array, atol=0.02 if name == "score" else 0.002, rtol=0.002, err_msg=label)
+
+
+@pytest.mark.parametrize(
+    ("name", "everything"),
+    [
+        (SMALL, False),
+        (MEDIUM, False),
+        (LARGE, False),
+        *(pytest.param(name, True, marks=pytest.mark.full) for name in PLAN),
+    ],
+)
+def test_shipped_results_equal_a_fresh_run(shipped_lab, name, everything):
+    model, fresh, kinds = shipped_lab.model(name), LocalLab(cache=False), defaultdict(list)
+    for task in PLAN[name]:
+        assert shipped_lab.dataset(model, task).pairs == fresh.with_files(lambda task=task: tokenise(model, task)).pairs
+    for request in stored_requests(shipped_lab, model):
+        measurement = request.measurement
+        variety = [edit.kind for edit in getattr(measurement, "edits", ())], getattr(measurement, "position", None)
+        kinds[type(measurement), request.dataset.task.key, str(variety)].append(request)
+    requests = [request for listed in kinds.values() for request in (listed if everything else listed[:1])]
+    assert len(requests) >= 8
+    for stored, again in zip(shipped_lab.results(requests), fresh.results(requests), strict=True):
+        assert_same(stored, again)
+
+
+def test_the_plan_needs_nothing_that_is_not_shipped(shipped_lab, tmp_path):
+    precompute(shipped_lab, tmp_path)
+    assert (tmp_path / "manifest.json").read_text() == (shipped.SHIPPED / "manifest.json").read_text()
+    assert sum(path.stat().st_size for path in shipped.SHIPPED.rglob("*") if path.is_file()) <= 40e6
+
+
+def test_every_claim_is_measured_from_shipped_results(shipped_lab):
+    board = claims.scoreboard(shipped_lab)
+    assert len(board) == 21
+    assert "not run" not in set(board["verdict"])
+
+
+def test_a_claim_with_no_results_is_not_run():
+    assert set(claims.scoreboard(Lab(Store(None, None)))["verdict"]) == {"not run"}
+
+
+@pytest.mark.parametrize(("model", "tasks"), [(SMALL, [IOI]), (MEDIUM, [IOI, COLORED_OBJECTS])])
+def test_roles_agree_with_the_papers_and_most_heads_have_none(shipped_lab, model, tasks):
+    studies = [open_study(model, task, lab=shipped_lab) for task in tasks]
+    assert roles.agreement(studies)["agrees"].mean() >= 0.8
+    assert all((roles.roles(study)["role"] == roles.NO_ROLE).mean() > 0.7 for study in studies)
+
+
+def test_a_head_can_be_able_and_idle(shipped_lab):
+    on_ioi, on_colours = (roles.verdict(open_study(MEDIUM, t, lab=shipped_lab), "19.1") for t in (IOI, COLORED_OBJECTS))
+    assert (on_ioi.role, on_ioi.capabilities["negative mover"]) == ("negative mover", True)
+    assert (on_colours.role, on_colours.capabilities["negative mover"]) == (roles.NO_ROLE, False)
+
+
+@pytest.mark.parametrize(
+    ("task", "heads"),
+    [(COLORED_OBJECTS, "15.14 16.15 11.6 11.7 12.15 9.3"), (IOI, "19.1 15.14 12.3 7.2")],
+    ids=["colours", "ioi"],
+)
+def test_tracing_finds_the_papers_heads(shipped_lab, task, heads):
+    assert set(heads.split()) <= set(tracing.trace(open_study(MEDIUM, task, lab=shipped_lab)).components)
+
+
+def test_tracing_finds_most_of_wang_et_als_circuit(shipped_lab):
+    found = set(tracing.trace(open_study(SMALL, IOI, lab=shipped_lab)).components)
+    assert len(found) <= 35
+    assert len(found & {head for heads in paper.NAMED_ROLES[SMALL].values() for head in heads}) >= 18
+
+
+def test_the_searched_repair_beats_the_papers_on_held_out_pairs(shipped_lab):
+    found = repair.search(open_study(MEDIUM, COLORED_OBJECTS, lab=shipped_lab))
+    assert found.held_out["pairs"][4] == found.papers["pairs"][0] == 500
+    assert found.held_out["value"][4] > found.papers["value"][0]
+
+
+def test_a_circuit_overlaps_wholly_with_itself(shipped_lab):
+    study = open_study(SMALL, IOI, lab=shipped_lab)
+    assert set(figures.union_circuit(Comparison(study, study)).table["member"]) == {"both"}

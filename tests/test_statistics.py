@@ -1,0 +1,143 @@
+"""Cases with known answers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+
+from core import Patch, open_study
+from core.analysis import causal, claims, stats
+from core.analysis.overlap import Circuit, Overlap, role_overlap
+from core.analysis.sweep import Sweep
+from core.measurements import Result
+
+PAIRS, SENDERS = 200, 24 * 17
+HEADS = [index for index in range(SENDERS) if index % 17 < 16]
+
+
+@pytest.fixture(scope="module")
+def sweep_of(shipped_lab):
+    dataset = open_study("gpt2-medium", "ioi", PAIRS, lab=shipped_lab).dataset
+
+    def make(changes, gap=1.0):
+        rows = {
+            "change": np.broadcast_to(changes, (PAIRS, SENDERS)),
+            "clean": np.zeros(PAIRS) + gap,
+            "corrupted": np.zeros(PAIRS),
+        }
+        return Sweep(Result(Patch(), dataset, rows))
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def circuit_of(sweep_of):
+    def make(*stages, seed=0):
+        noise = np.random.default_rng(seed).normal(0, 0.01, (PAIRS, SENDERS))
+        return Circuit([sweep_of(noise - np.isin(np.arange(SENDERS), stage)) for stage in stages])
+
+    return make
+
+
+def test_a_mean_has_students_interval():
+    values = np.random.default_rng(0).normal(size=12)
+    expected = scipy.stats.ttest_1samp(values, 0).confidence_interval()
+    found = stats.mean(values, np.arange(12))
+    assert (found.low, found.high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("hits", [0, 7, 20])
+def test_a_share_has_wilsons_interval(hits):
+    expected = scipy.stats.binomtest(hits, 20).proportion_ci(method="wilson")
+    found = stats.percent(np.arange(20) < hits, np.arange(20))
+    assert (found.low / 100, found.high / 100) == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_ratios_interval_covers_the_truth_95_times_in_100():
+    rng = np.random.default_rng(0)
+    bottoms = rng.normal(2, 1, (1000, 100))
+    found = [stats.ratio(0.3 * bottom + rng.normal(size=100), bottom, np.arange(100)) for bottom in bottoms]
+    assert np.mean([estimate.low < 0.3 < estimate.high for estimate in found]) == pytest.approx(0.95, abs=0.02)
+
+
+def test_repeating_pairs_within_clusters_does_not_narrow_an_interval():
+    values, clusters = np.random.default_rng(0).normal(size=10), np.repeat(np.arange(10), 5)
+    assert stats.mean(values[clusters], clusters).low == pytest.approx(stats.mean(values, np.arange(10)).low)
+    assert stats.percent(values[clusters] > 0, clusters).low == pytest.approx(
+        stats.percent(values > 0, np.arange(10)).low
+    )
+
+
+def test_an_effect_is_a_ratio_of_means(sweep_of):
+    sweep = sweep_of(np.full(SENDERS, -1.0), gap=np.tile([1.0, 3.0], PAIRS // 2))
+    assert (sweep.estimate("3.3").value, sweep.caveat) == (pytest.approx(-50), None)
+
+
+def test_a_tiny_gap_gives_raw_changes_and_an_unsure_one_a_caveat(sweep_of):
+    tiny = sweep_of(np.full(SENDERS, -0.25), gap=0.0005)
+    assert (tiny.estimate("3.3").value, tiny.unit) == (-0.25, "raw change in logit difference")
+    unsure = sweep_of(np.full(SENDERS, -0.25), gap=np.tile([-10.0, 11.0], PAIRS // 2))
+    assert unsure.estimate("3.3").value == pytest.approx(-50)
+    assert "more pairs" in unsure.caveat
+
+
+def test_identical_circuits_overlap_wholly(circuit_of):
+    stages = HEADS[:8], HEADS[100:108]
+    overlap = Overlap(circuit_of(*stages), circuit_of(*stages, seed=1))
+    assert (overlap.estimate(), overlap.containment, len(overlap.union)) == (stats.Estimate(100, 100, 100), 1, 16)
+    assert list(overlap.by_stage()["shared"]) == [8, 8]
+    assert overlap.curve().query("x == 2").set_index("series")["value"]["two halves of one task"] == 100
+    assert set(overlap.components().query("member == 'both'")["kept_a"]) == {100}
+
+
+def test_disjoint_circuits_do_not_overlap(circuit_of):
+    overlap = Overlap(circuit_of(HEADS[:8]), circuit_of(HEADS[200:208], seed=1))
+    assert (overlap.estimate(), overlap.shared, len(overlap.union)) == (stats.Estimate(0, 0, 0), [], 16)
+    assert overlap.curve().query("x == 2").set_index("series")["value"]["chance, matched by layer"] == 0
+
+
+def test_a_circuit_inside_another_is_contained(circuit_of):
+    overlap = Overlap(circuit_of(HEADS[:8]), circuit_of(HEADS[:8], HEADS[50:58]))
+    assert (overlap.jaccard, overlap.containment) == (0.5, 1)
+
+
+def test_chance_within_one_layer_is_hypergeometric(circuit_of):
+    curve = Overlap(circuit_of(HEADS[:8]), circuit_of(HEADS[8:16])).curve().query("x == 2").set_index("series")
+    expected = 100 * scipy.stats.hypergeom(16, 8, 8).expect(lambda shared: shared / (16 - shared))
+    assert curve["value"]["chance, matched by layer"] == pytest.approx(expected, abs=2.5)
+
+
+def test_random_circuits_sit_at_chance_and_are_unstable(circuit_of):
+    overlap = Overlap(circuit_of([], seed=1), circuit_of([], seed=2), percent=10)
+    ours, chance, halves = overlap.curve().query("x == 10").to_dict("records")
+    assert chance["low"] <= ours["value"] <= chance["high"]
+    assert halves["value"] < 15
+    assert abs(overlap.by_stage()["rank correlation"][0]) < 0.15
+    assert overlap.components().query("member == 'a'")["kept_a"].mean() < 70
+
+
+def test_mlps_are_ranked_only_on_request(circuit_of):
+    circuit = circuit_of([16, *HEADS[:7]])
+    assert "mlp0" not in circuit.members()
+    assert "mlp0" in replace(circuit, mlps=True).members()
+
+
+def test_different_heads_in_the_same_roles_overlap_by_role(circuit_of):
+    overlap = Overlap(circuit_of(HEADS[:8]), circuit_of(HEADS[200:208]))
+    roles = pd.Series("mover", index=overlap.a.model.head_names)
+    counts = overlap.by_role(roles, roles)
+    assert (role_overlap(counts), counts.loc["mover", "same heads"]) == (1, 0)
+
+
+def test_all_heads_are_faithful_and_none_are_not(tiny):
+    assert causal.faithfulness(tiny, tiny.model.head_names).value == pytest.approx(100)
+    assert causal.faithfulness(tiny, []).value == pytest.approx(0, abs=0.01)
+
+
+def test_the_verdict_rule():
+    assert claims.close(stats.Estimate(53, 50, 56), 49)
+    assert not claims.close(stats.Estimate(31, 25, 37), 78)
+    assert not claims.close(0.5, 0.69)
+    assert list(map(claims.verdict_of, ([True], [True, False], [False]))) == ["holds", "partly", "does not hold"]

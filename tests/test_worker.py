@@ -1,0 +1,135 @@
+import gc
+import threading
+import time
+import weakref
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import pytest
+
+from core import Evaluate, InputError, Patch, open_study
+from core import worker as worker_module
+from core.engine import loading
+from core.engine.engine import Engine
+from core.lab import Lab
+from core.runner import Runner
+from core.store import Store
+from core.worker import Worker
+
+WAIT = 60
+
+
+class Rig:
+    """A worker whose engine takes a step only when it is let through."""
+
+    def __init__(self, monkeypatch, model):
+        self.lab = Lab(Store(None, None))
+        self.worker = Worker(Runner(self.lab.store, float32=True, chunk_seconds=0, first_chunk=1))
+        self.study = open_study(model, "ioi", n=12, lab=self.lab)
+        self.gate, self.log, measure = threading.Semaphore(0), [], Engine.measure
+
+        def gated(engine, request, pairs):
+            assert self.gate.acquire(timeout=WAIT)
+            self.log += [(request.measurement, pair.key) for pair in pairs]
+            return measure(engine, request, pairs)
+
+        monkeypatch.setattr(Engine, "measure", gated)
+
+    def submit(self, measurement, visitor="ann", study=None, key=None):
+        study = study or self.study
+        return self.worker.submit(key or (study, measurement), "A job", partial(study.get, measurement), visitor)
+
+    def advance(self, job, pairs):
+        self.gate.release(pairs)
+        deadline = time.monotonic() + WAIT
+        while job.progress.done < pairs:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    def finish(self, *jobs):
+        self.gate.release(10_000)
+        assert all(job.over.wait(WAIT) for job in jobs)
+
+
+@pytest.fixture
+def rig(monkeypatch, tiny_model):
+    rig = Rig(monkeypatch, tiny_model())
+    yield rig
+    rig.gate.release(10_000)
+
+
+def test_a_job_reports_progress_and_gives_the_numbers_of_a_direct_run(rig, tiny):
+    job = rig.submit(Patch())
+    rig.advance(job, 3)
+    assert (job.progress.total, rig.study.finished(Patch()).n) == (12, 3)
+    assert job.seconds_left is not None
+    rig.finish(job)
+    np.testing.assert_allclose(rig.study.get(Patch())["change"][:6], tiny.get(Patch())["change"], atol=1e-5)
+
+
+def test_identical_and_overlapping_requests_compute_once(rig):
+    first, second = rig.submit(Patch(), "ann"), rig.submit(Patch(), "ben")
+    overlapping = rig.submit(Patch(), "kim", rig.study.at_most(8))
+    assert first is second
+    rig.finish(first, overlapping)
+    assert list(Counter(rig.log).values()) == [1] * 12
+
+
+def test_cancelling_keeps_finished_pairs_and_spares_other_visitors(rig):
+    job = rig.submit(Patch(), "ann")
+    rig.submit(Patch(), "ben")
+    rig.advance(job, 2)
+    rig.worker.cancel(job, "ann")
+    assert not job.over.is_set()
+    rig.worker.cancel(job, "ben")
+    assert job.over.is_set()
+    assert rig.study.finished(Patch()).n == 2
+    rig.finish(rig.submit(Patch()))
+    assert set(list(Counter(rig.log).values())[:2]) == {1}
+    assert len(rig.study.get(Patch())) == 12
+
+
+def test_a_quick_check_overtakes_a_long_sweep(rig):
+    sweep = rig.submit(Patch())
+    rig.advance(sweep, 2)
+    sweep.spent = 100
+    check = rig.submit(Evaluate(), "ben", rig.study.at_most(1))
+    rig.finish(check, sweep)
+    assert [type(measurement) for measurement, _ in rig.log].index(Evaluate) <= 3
+
+
+def test_the_queue_is_bounded_and_shows_ones_place(rig, monkeypatch):
+    monkeypatch.setattr(worker_module, "MAX_JOBS", 5)
+    monkeypatch.setattr(worker_module, "QUICK_SECONDS", 0)
+    monkeypatch.setattr(worker_module, "WATCHED_SECONDS", WAIT)
+    jobs = [rig.submit(Patch(), f"visitor {number}", key=number + 1) for number in range(5)]
+    assert [rig.worker.place(job) for job in jobs] == [0, 0, 0, 1, 2]
+    with pytest.raises(InputError, match="queue is full"):
+        rig.submit(Evaluate())
+    rig.finish(*jobs)
+
+
+def test_an_exception_in_a_job_leaves_the_worker_working(rig):
+    broken = rig.worker.submit("broken", "A job", lambda: 1 / 0, "ann")
+    rig.finish(broken, rig.submit(Evaluate()))
+    assert "ZeroDivisionError" in str(broken.error)
+    assert len(rig.study.get(Evaluate())) == 12
+
+
+def test_the_old_model_is_freed_before_the_next_is_loaded(rig, tiny_model, monkeypatch):
+    abandoned = rig.submit(Patch())
+    rig.advance(abandoned, 1)
+    old, load, alive = weakref.ref(rig.worker.runner.engine.weights), loading.load_weights, []
+
+    def watching(*args):
+        gc.collect()
+        alive.append(old() is not None)
+        return load(*args)
+
+    monkeypatch.setattr(loading, "load_weights", watching)
+    abandoned.watched -= 1000
+    other = rig.submit(Evaluate(), study=open_study(tiny_model("llama"), "ioi", n=2, lab=rig.lab))
+    rig.finish(other, abandoned)
+    assert alive and not any(alive)
+    assert len(rig.study.get(Patch())) == 12

@@ -1,0 +1,49 @@
+"""Tiny random models of each family, with a tokenizer that can write IOI and Colored Objects."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from core.tasks import colored_objects, ioi
+
+_SHAPE = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 48}
+FAMILIES = {
+    "gpt2": ("GPT2", {"n_embd": 32, "n_layer": 3, "n_head": 4, "n_positions": 256}),
+    "neox": ("GPTNeoX", {**_SHAPE, "rotary_pct": 0.5}),
+    "neox-sequential": ("GPTNeoX", {**_SHAPE, "use_parallel_residual": False}),
+    "llama": ("Llama", {**_SHAPE, "num_key_value_heads": 2}),
+    "mistral": ("Mistral", {**_SHAPE, "num_key_value_heads": 1, "head_dim": 12, "sliding_window": 128}),
+    "qwen2": ("Qwen2", {**_SHAPE, "num_key_value_heads": 2, "tie_word_embeddings": True}),
+}
+
+
+def _tokenizer():
+    colours = colored_objects.COLOURS
+    words = [*ioi.NAMES, *ioi.PLACES, *ioi.THINGS, *colours, *map(str.title, colours), *colored_objects.OBJECTS]
+    text = [*ioi.TEMPLATES, " " + " ".join(words), "Q: On the table, there is an desk. What color I see you floor?"]
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(special_tokens=["<|endoftext|>"], initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator(text, trainer)
+    special = dict.fromkeys(("bos_token", "eos_token"), "<|endoftext|>")
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
+
+
+def save_tiny_model(family, folder, seed=0, **changes):
+    name, settings = FAMILIES[family]
+    tokenizer = _tokenizer()
+    config = getattr(transformers, f"{name}Config")(
+        vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **settings | changes
+    )
+    torch.manual_seed(seed)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    # Large weights, and norms and biases away from their defaults, so that every term shows in the result.
+    with torch.no_grad():
+        for key, parameter in model.named_parameters():
+            is_gain = parameter.ndim == 1 and key.endswith("weight")
+            parameter.normal_(1.0 if is_gain else 0.0, 0.25)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
