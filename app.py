@@ -19,7 +19,7 @@ def main() -> None:
             st.Page("pages/teaching.py", title="Notes for teachers", visibility="hidden"),
         ]
     )
-    visitor.begin_run(page.title)
+    visitor.begin_run(page.url_path or "overview")
     sidebar.draw()
     if lesson.draw(page.url_path):
         page.run()

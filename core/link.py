@@ -14,6 +14,11 @@ from .tasks.pairs import MAX_PAIRS
 from .work import MAX_STEPS, Work
 
 KEYS = ("model", "task", "other", "n", "head", "trail", "step", "edits")
+# Pages' own settings: tabs, the threshold and so on. Each page checks its own.
+SETTINGS = (
+    *("data", "pair", "mistakes", "explain", "card", "colour", "role", "query"),
+    *("compare", "top", "first", "second", "mlps", "result"),
+)
 MAX_VALUE = 20_000
 _SHORT = {full: short for short, full in SHORT_NAMES.items()}
 
@@ -70,7 +75,7 @@ def to_query(work: Work) -> dict[str, str]:
         query |= {"trail": write_trail(work.trail), "step": str(work.step + 1)}
     if work.place in work.edits:
         query["edits"] = write_edits(work.edits[work.place])
-    return query
+    return query | work.settings
 
 
 def _number(text: str, most: int) -> int:
@@ -95,6 +100,7 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
         "step": lambda text: setattr(work, "step", _number(text, len(work.trail)) - 1),
         "edits": lambda text: work.edits.update({work.place: read_edits(text)}),
     }
+    work.settings = {key: query[key][:80] for key in SETTINGS if key in query}
     problems = []
     for key in KEYS:
         try:

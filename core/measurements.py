@@ -112,7 +112,7 @@ class Edited(Measurement):
 class Evaluate(Edited):
     """Gives `metric`, `correct`, and the top tokens as `top`, `top_text` and `top_probability`.
 
-    With no edits, the same again for the corrupted prompt, under `corrupted_` names.
+    After edits, only the first top token. With none, five, and the same for the corrupted prompt as `corrupted_...`.
     """
 
     activity: ClassVar[str] = "Running the prompts"

@@ -160,7 +160,9 @@ class Store:
         path = _folder_of(self.folder, request) / f"{digest(keys)}.npz"
         content = io.BytesIO()
         header = np.array(json.dumps({"format": FORMAT, "settings": request.settings}))
-        np.savez_compressed(content, allow_pickle=False, header=header, pairs=np.array(keys, dtype=bytes), **rows)
+        # With pairs as the fastest axis, neighbouring values are alike and compress better.
+        arrays = {name: np.asfortranarray(array) for name, array in rows.items()}
+        np.savez_compressed(content, allow_pickle=False, header=header, pairs=np.array(keys, dtype=bytes), **arrays)
         try:
             write_atomically(path, content.getvalue())
         except OSError as error:
@@ -205,7 +207,7 @@ class Store:
             return self._rows[path]
         try:
             with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                rows = {name: file[name] for name in file if name not in ("header", "pairs")}
+                rows = {name: np.ascontiguousarray(file[name]) for name in file if name not in ("header", "pairs")}
         except _UNREADABLE as error:
             self._drop(path, error)
             return None

@@ -36,6 +36,7 @@ class Work:
     edits: dict[Place, tuple[Edit, ...]] = field(default_factory=dict)
     heads: dict[str, str] = field(default_factory=dict)
     steps: dict[Place, int] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
 
     @property
     def place(self) -> Place:

@@ -4,24 +4,22 @@ from core import figures
 from core.analysis.accuracy import tag_names
 from core.charts.prompts import tokens_html
 from core.tasks.dataset import MEANINGS
-from ui import jobs, own_task, visitor
+from ui import jobs, own_task, settings
 from ui.show import show
 from ui.studies import current_study
 from ui.text import literal
 
-pairs_tab, errors_tab, table_tab, own_tab = st.tabs(
-    ["Pairs", "Errors", "Table", "Your own task"], **visitor.in_link("data")
-)
+view, tab = settings.tabs("data", ["Pairs", "Errors", "Table", "Your own task"])
 
-if pairs_tab.open:
-    with pairs_tab:
+with tab:
+    if view == "Pairs":
         study = current_study()
         dataset = study.dataset
         about, scores = st.columns([2, 3], gap="medium")
         with about:
             st.header(literal(study.task.title), anchor=False)
             st.text(study.task.about)
-            index = st.number_input("Pair", 1, len(dataset), width=140, **visitor.in_link("pair")) - 1
+            index = settings.pair_index("Pair", len(dataset))
         with scores:
             show(figures.scores, study)
         for note in dataset.notes:
@@ -44,9 +42,7 @@ if pairs_tab.open:
             "Highlighted tokens differ between the prompts. "
             + " ".join(f"{name} is {text}." for name, text in MEANINGS.items())
         )
-
-if errors_tab.open:
-    with errors_tab:
+    elif view == "Errors":
         study = current_study()
         if tags := tag_names(study.dataset):
             if jobs.need(figures.scores, study):
@@ -54,12 +50,8 @@ if errors_tab.open:
                     show(figures.errors, study, tag)
         else:
             st.info("These pairs have no slots or templates to group by. The Table tab lists the mistakes.")
-
-if table_tab.open:
-    with table_tab:
+    elif view == "Table":
         study = current_study()
-        show(figures.pairs, study, st.toggle("Mistakes only", value=True, **visitor.in_link("mistakes")))
-
-if own_tab.open:
-    with own_tab:
+        show(figures.pairs, study, settings.toggle("Mistakes only", "mistakes", default=True))
+    else:
         own_task.draw()

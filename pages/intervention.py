@@ -3,17 +3,15 @@ import streamlit as st
 from core import figures
 from core.analysis import intervention, repair
 from core.analysis.accuracy import tag_names
-from ui import edit_editor, jobs, visitor
+from ui import edit_editor, jobs, settings, visitor
 from ui.show import head_buttons, show
 from ui.studies import current_study
 
 study, work = current_study(), visitor.work()
 edits = edit_editor.draw(study)
-names = ["Accuracy", "Fixed and broken", "Downstream", "Search for a repair"]
-tabs = dict(zip(names, st.tabs(names, **visitor.in_link("result")), strict=True))
-view = next(name for name, tab in tabs.items() if tab.open)
+view, tab = settings.tabs("result", ["Accuracy", "Fixed and broken", "Downstream", "Search for a repair"])
 
-with tabs[view]:
+with tab:
     if view == "Search for a repair":
         found, searches = jobs.ready(repair.search, study), st.session_state.setdefault("searches", set())
         if found is None and study not in searches:

@@ -6,7 +6,7 @@ from core.analysis.overlap import PAPER_PERCENT
 from core.models import LARGE, MEDIUM, SMALL
 from core.study import Study
 from core.tasks import IOI
-from ui import jobs, resources, visitor
+from ui import jobs, resources, settings, visitor
 from ui.show import show
 from ui.studies import choose_other, current_study, study_of
 
@@ -15,13 +15,14 @@ SOURCES = ("Standard stages", "My trail", "Traced automatically")
 study, work = current_study(), visitor.work()
 with st.container(horizontal=True, vertical_alignment="bottom"):
     other_key = choose_other(study, allow_same=True)
-    percent = st.slider("Top % of heads a stage", 0.5, 10.0, PAPER_PERCENT, 0.5, width=260, **visitor.in_link("top"))
+    percent, remember = settings.setting("top", [step / 2 for step in range(1, 21)], PAPER_PERCENT)
+    st.slider("Top % of heads a stage", 0.5, 10.0, step=0.5, format="%.1f", width=260, **remember)
     with st.popover("Circuits"):
         chosen = [
-            st.selectbox(label, SOURCES, **visitor.in_link(key))
+            settings.choose(label, key, SOURCES)
             for label, key in (("For the sidebar's task", "first"), ("For the other task", "second"))
         ]
-        mlps = st.toggle("Rank MLPs too, as in appendix H", **visitor.in_link("mlps"))
+        mlps = settings.toggle("Rank MLPs too, as in appendix H", "mlps")
 other = study_of(other_key)
 if other is None:
     st.stop()
@@ -37,11 +38,10 @@ def source(choice: str, of: Study) -> Source:
 
 
 comparison = Comparison(study, other, source(chosen[0], study), source(chosen[1], other), percent, mlps)
-names = ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"]
-tabs = dict(zip(names, st.tabs(names, **visitor.in_link("compare")), strict=True))
-view, selected = next(name for name, tab in tabs.items() if tab.open), [work.head or ""]
+view, tab = settings.tabs("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"])
+selected = [work.head or ""]
 
-with tabs[view]:
+with tab:
     if view == "Circuit":
         left, right = st.columns([3, 2], gap="medium")
         with right:

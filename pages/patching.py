@@ -2,7 +2,7 @@ import streamlit as st
 
 from core import figures
 from core.analysis import circuits, tracing
-from ui import jobs, trail, visitor
+from ui import jobs, settings, trail, visitor
 from ui.show import draw, show
 from ui.studies import chosen_head, current_study
 
@@ -31,8 +31,7 @@ if shown and (effects := jobs.ready(figures.effects, shown, step)):
         elif so_far := jobs.ready(figures.circuit, shown, work.trail[: work.step + 1]):
             draw(so_far, selected=selected)
 
-    explain = st.toggle("What does one cell mean?", **visitor.in_link("explain"))
-    if explain:
+    if settings.toggle("What does one cell mean?", "explain"):
         with explanation:
             show(
                 figures.one_pair,

@@ -5,7 +5,7 @@ from core.analysis import circuits
 from core.analysis.roles import ROLES, SCORES
 from core.measurements import Patch
 from core.tasks.dataset import DIFF, END
-from ui import card, jobs, visitor
+from ui import card, jobs, settings, visitor
 from ui.show import draw, show
 from ui.studies import choose_other, chosen_head, current_study, study_of
 
@@ -22,22 +22,21 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     other_key = choose_other(study)
     st.caption("Pick a head here or on the map. 15.14 is head 14 of layer 15.")
 studies = [study, *filter(None, [study_of(other_key)])]
-names = ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]
-tabs = dict(zip(names, st.tabs(names, **visitor.in_link("card")), strict=True))
-view = next(name for name, tab in tabs.items() if tab.open)
+view, tab = settings.tabs(
+    "card", ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]
+)
 
-with tabs[view]:
+with tab:
     if view == "Map":
         left, right = st.columns(2, gap="medium")
         with right:
             for one in studies:
                 card.verdict(one, head)
-            choices = {"Role": "role"} | {title: score for score, title in SCORES.items()}
-            score = choices[st.selectbox("Colour the map by", list(choices), **visitor.in_link("colour"))]
-            role = st.selectbox(
-                "Find heads by what they do", ROLES, index=None, placeholder="Choose a role", **visitor.in_link("role")
+            score = settings.choose(
+                "Colour the map by", "colour", ["role", *SCORES], format_func=lambda key: SCORES.get(key, "Role")
             )
-            if role and (found := jobs.need(figures.find_heads, study, role)):
+            role = settings.choose("Find heads by what they do", "role", ["Choose a role", *ROLES])
+            if role in ROLES and (found := jobs.need(figures.find_heads, study, role)):
                 draw(found, select, [head])
         with left:
             if heads := jobs.need(figures.head_roles, study, score):
@@ -55,12 +54,12 @@ with tabs[view]:
         positions = list(
             dict.fromkeys([END, DIFF, *(name for one in studies for name in one.dataset.single_positions)])
         )
-        at = st.selectbox(
+        at = settings.choose(
             "Looking from",
+            "query",
             positions,
             width=160,
             help="END is the last token; DIFF is the first that the corruption changes.",
-            **visitor.in_link("query"),
         )
         upper, lower = (
             (figures.attention_to_positions, figures.attention_to_tokens)

@@ -24,7 +24,7 @@ PAGES = {
     "overlap": "in either circuit",
     "intervention": "prompts are fixed",
 }
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 def free_port():
@@ -73,7 +73,7 @@ class Tab:
         self.outside = []
         self.context.route(lambda url: urlparse(url).hostname not in ("localhost", None), self._block)
         self.page = self.context.new_page()
-        self.page.set_default_timeout(90_000)
+        self.page.set_default_timeout(60_000)
 
     def _block(self, route):
         self.outside.append(route.request.url)

@@ -57,7 +57,7 @@ def test_lists_of_edits_equal_the_reference(tiny_model, tiny_lab, family, listed
 def test_strength_zero_changes_nothing(tiny, edit):
     outcome = intervention.outcome(tiny, [Edit(**vars(edit) | {"strength": 0})])
     np.testing.assert_allclose(outcome.after["metric"], outcome.before["metric"], atol=1e-5)
-    assert (outcome.after["top"] == outcome.before["top"]).all()
+    assert (outcome.after["top"] == outcome.before["top"][:, :1]).all()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from core.study import Study
 from core.tasks.pairs import MAX_CHARACTERS
 from core.tasks.tokenise import tokenise_prompt
 
-from . import jobs, visitor
+from . import jobs, settings, visitor
 from .text import literal
 
 
@@ -48,10 +48,8 @@ def quick_check(study: Study, head: str) -> None:
             persist_state="session",
             on_change=visitor.on_click(lambda: None),
         )
-        number = st.number_input(
-            "Or pick a pair", 1, len(study.dataset), disabled=bool(typed.strip()), width=140, **visitor.in_link("pair")
-        )
-    if found := jobs.need(_attention, study, typed if typed.strip() else number - 1, head, urgent=True):
+        index = settings.pair_index("Or pick a pair", len(study.dataset), disabled=bool(typed.strip()))
+    if found := jobs.need(_attention, study, typed if typed.strip() else index, head, urgent=True):
         st.caption(
             f"The attention of {head} over {len(found[0])} tokens. Hover over a token to see where it looks; "
             "click it to hold it."

@@ -9,20 +9,10 @@ from core.lesson import STEPS, right_choice
 
 from . import jobs, resources, visitor
 
-# The pages' own settings, put back so that each step shows the figure it speaks of.
-_PLAIN = {
-    "top": "2.0",
-    "mlps": "false",
-    "first": "Standard stages",
-    "second": "Standard stages",
-    "query": "END",
-    "pair": "1",
-}
-
 
 def open_step(index: int) -> None:
     st.session_state["lesson"] = index, None
-    visitor.go_to(STEPS[index].page, visitor.PAPER_VIEW | _PLAIN | STEPS[index].view)
+    visitor.go_to(STEPS[index].page, visitor.PAPER_VIEW | STEPS[index].view)
 
 
 def _leave(to_overview: bool) -> None:

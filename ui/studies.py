@@ -29,7 +29,7 @@ def use_task(task: Task, switch: bool = True) -> None:
     key = work.add_task(task).key
     if switch:
         work.task = key
-        visitor.go_to("datasets", {"data": "Pairs"})
+        work.settings.pop("data", None)
 
 
 def validated_study(task: Task, switch: bool = False) -> Study | None:

@@ -35,6 +35,7 @@ class Visitor:
     messages: list[str] = field(default_factory=list)
     destination: tuple[str, Mapping[str, str]] | None = None
     # Counted afresh in each run.
+    linked: set[str] = field(default_factory=set)
     waiting_sections: int = 0
     offered: set[str] = field(default_factory=set)
     on_page: set[Hashable] = field(default_factory=set)
@@ -56,18 +57,20 @@ def work() -> Work:
 
 def begin_run(page: str) -> None:
     visitor = current()
+    incoming = {key: st.query_params[key] for key in (*link.KEYS, *link.SETTINGS) if key in st.query_params}
     if visitor.destination:
         (name, query), visitor.destination = visitor.destination, None
-        st.switch_page(f"pages/{name}.py", query_params=dict(query))
-    incoming = {key: st.query_params[key] for key in link.KEYS if key in st.query_params}
-    # A new session, a link inside the app, or the browser's Back button.
-    if incoming != visitor.query:
-        visitor.messages += link.apply_query(visitor.work, incoming, hosting.model_name)
+        if name != page:
+            st.switch_page(f"pages/{name}.py", query_params=dict(query))
+    else:
+        # A new session, a link inside the app, or the browser's Back button.
+        query = incoming if incoming != visitor.query else {}
+    visitor.linked = set(query)
+    if query:
+        visitor.messages += link.apply_query(visitor.work, query, hosting.model_name)
     visitor.query = link.to_query(visitor.work)
     if incoming != visitor.query:
-        for stale in incoming.keys() - visitor.query.keys():
-            del st.query_params[stale]
-        st.query_params.update(visitor.query)
+        st.query_params.from_dict(visitor.query)
     visitor.opened_with = visitor.opened_with or (page, visitor.query)
     visitor.active |= visitor.opened_with != (page, visitor.query)
     visitor.jobs = {key: job for key, job in visitor.jobs.items() if key in visitor.on_page}
@@ -100,11 +103,6 @@ def mirror(key: str, value: object, store: Callable[[Any], object]) -> dict[str,
     return {"key": key, "on_change": on_click(lambda: store(st.session_state[key]))}
 
 
-def in_link(key: str) -> dict[str, Any]:
-    """Arguments for a page's own widget, whose value belongs in the URL."""
-    return {"key": key, "bind": "query-params", "on_change": on_click(lambda: None)}
-
-
 def go_to(page: str, query: Mapping[str, str] | None = None) -> None:
     current().destination = page, query or {}
 
@@ -115,4 +113,5 @@ def open_card(component: str, model: str | None = None) -> None:
     else:
         work().model = hosting.model_name(model or work().model)
         work().head = component
+        work().settings.pop("card", None)
         go_to("roles")

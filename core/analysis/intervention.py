@@ -98,8 +98,8 @@ def control(study: Study, edits: Sequence[Edit]) -> pd.DataFrame:
     for draw in range(CONTROL_SETS):
         swap = stand_ins(study.model, heads, heads, draw)
         moved = tuple(replace(edit, heads=tuple(swap[head] for head in edit.heads)) for edit in edits)
-        listed = ", ".join(edited_heads(moved)) if len(heads) <= 5 else f"set {draw + 1}"
-        conditions[f"random: {listed}"] = moved
+        listed = f": {', '.join(edited_heads(moved))}" * (len(heads) <= 5)
+        conditions[f"random {draw + 1}{listed}"] = moved
     results = study.at_most(CONTROL_PAIRS).get_all([Evaluate(condition) for condition in conditions.values()])
     return accuracy_table(dict(zip(conditions, results, strict=True)))
 

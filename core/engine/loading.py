@@ -84,10 +84,7 @@ def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool 
             "log-probability on a test prompt. The model has a feature, or the device a fault, that the engine lacks."
         )
     if has_bfloat16(device) and not float32:
-        # Only now that the bridge's memory is free.
-        for block in weights.blocks:
-            for linear in block.linears.values():
-                linear.add_bfloat16()
+        weights.add_bfloat16()  # Only now that the bridge's memory is free.
     return weights
 
 

@@ -56,11 +56,16 @@ def path_patch(batch: Batch, patch: Patch) -> Generator[None, None, dict[str, Te
             final = _ReceiverPass(window, clean.trace, sites, step_2.received).sweep()
         patched.append(score(final))
         yield
-    return {
-        "clean": clean_metric[:, 0],
-        "corrupted": batch.metric(corrupted_final),
-        "change": torch.cat(patched, dim=1) - clean_metric,
-    }
+    corrupted_metric, change = batch.metric(corrupted_final), torch.cat(patched, dim=1) - clean_metric
+    if weights.bfloat16 and not window.float32:
+        change = _trim(change, clean_metric - corrupted_metric[:, None])
+    return {"clean": clean_metric[:, 0], "corrupted": corrupted_metric, "change": change}
+
+
+def _trim(change: Float[Tensor, "pair sender"], gap: Float[Tensor, "pair 1"]) -> Float[Tensor, "pair sender"]:
+    """Drop digits below 0.003% of the pair's gap. After bfloat16 they are noise, and half of the stored size."""
+    step = torch.exp2(gap.abs().clamp(min=1e-6).log2().floor() - 14)
+    return (change / step).round() * step + 0.0
 
 
 def _sender_changes(weights: Weights, clean: Trace, corrupted: Trace, p: int) -> Float[Tensor, "pair sender d"]:

@@ -23,9 +23,9 @@ TokenText = Callable[[int], str]
 TOP_TOKENS = 5
 
 
-def _coarse(attention: Tensor) -> Tensor:
-    """Attention is mostly near zero. Rounded to 1/4096, it compresses to a third."""
-    return ((attention * 4096).round() / 4096).half()
+def _coarse(values: Tensor, steps: int = 1024) -> Tensor:
+    """Most attention and writing is near zero. Rounded finer than any figure shows, it compresses severalfold."""
+    return ((values * steps).round() / steps + 0.0).half()
 
 
 def _texts(tokens: Tensor, text: TokenText) -> np.ndarray:
@@ -57,7 +57,7 @@ class WatchedPass(EditedPass):
 
 def evaluate(batch: Batch, edits: Sequence[Edit], means: Means, text: TokenText) -> Arrays:
     def summary(final: Stream) -> Arrays:
-        probability, top = batch.logits(final).softmax(-1).topk(TOP_TOKENS)
+        probability, top = batch.logits(final).softmax(-1).topk(1 if edits else TOP_TOKENS)
         correct = np.array([token in pair.right for token, pair in zip(top[:, 0].tolist(), batch.pairs, strict=True)])
         predictions: Arrays = {"top": top.int(), "top_text": _texts(top, text), "top_probability": probability}
         return {"metric": batch.metric(final), "correct": correct, **predictions}
@@ -107,7 +107,7 @@ def observe(batch: Batch, position: str) -> Arrays:
     writes = _heads_at(weights, run.trace, 0) @ directions.mT
     for row, pair in enumerate(batch.pairs):
         writes[row, :, len(pair.marked) :] = 0
-    return {"attention": _coarse(pad_sequence(attention, batch_first=True).mT), "writes": _coarse(writes)}
+    return {"attention": _coarse(pad_sequence(attention, batch_first=True).mT), "writes": _coarse(writes, 64)}
 
 
 def patterns(batch: Batch, only_layer: int | None) -> Arrays:

@@ -72,7 +72,7 @@ class Weights:
         config = bridge.cfg
         if config.act_fn not in ACTIVATIONS:
             raise InputError(f"{info.title} uses the activation '{config.act_fn}', which is not supported.")
-        self.info, self.device = info, device
+        self.info, self.device, self.bfloat16 = info, device, False
         self.heads: int = config.n_heads
         self.kv_heads: int = config.n_key_value_heads or config.n_heads
         self.d_head: int = config.d_head
@@ -117,6 +117,13 @@ class Weights:
             self.rotary_frequencies, self.rotary_scale = own(rotary.inv_freq).float(), rotary.attention_scaling
         else:
             self.position_embedding = own(bridge.pos_embed.weight)
+
+    def add_bfloat16(self) -> None:
+        """From now on, differences from a baseline are multiplied in bfloat16."""
+        self.bfloat16 = True
+        for block in self.blocks:
+            for linear in block.linears.values():
+                linear.add_bfloat16()
 
     def embed(
         self, tokens: Int[Tensor, "pair token"], places: Int[Tensor, "pair token"]

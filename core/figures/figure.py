@@ -91,11 +91,9 @@ def figure(make: Callable[P, Figure]) -> Callable[P, Figure]:
 
 
 def on_pairs(n: int, study: Study) -> str:
-    total = study.task.size
-    return (
-        f"n = {n:,}{f' of {total:,}' if not study.task.built_in and n < total else ''} pair{'s' * (n != 1)} of "
-        f"{study.task.title}"
-    )
+    task = study.task
+    share = f" of {task.size:,}" if not task.built_in and n < task.size else ""
+    return f"n = {n:,}{share} {'pair' if n == 1 and not share else 'pairs'} of {task.title}"
 
 
 def _fields(value: Any) -> dict[str, Any]:
