@@ -35,7 +35,7 @@ def to_csv(figure: Figure) -> str:
     return text.getvalue()
 
 
-def _spec(figure: Figure, captioned: bool) -> dict[str, Any]:
+def _spec(figure: Figure, captioned: bool) -> str:
     spec: dict[str, Any] = json.loads(figure.spec) | {"width": WIDTH, "background": "white", "autosize": "pad"}
     if captioned:
         sentence, *details = figure.settings.values()
@@ -47,7 +47,8 @@ def _spec(figure: Figure, captioned: bool) -> dict[str, Any]:
             "anchor": "start",
             "offset": 12,
         }
-    return spec
+    # XML has no control characters, and a token can be one.
+    return re.sub(r"(?<!\\)\\(u00[01].|[bf])", "\ufffd", json.dumps(spec))
 
 
 def to_svg(figure: Figure, captioned: bool = True) -> str:

@@ -66,6 +66,10 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+class _OtherFormatError(ValueError):
+    """Another version of the app may still want this file."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Shard:
     rows_by_pair: dict[str, int]
@@ -193,8 +197,10 @@ class Store:
         try:
             with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
                 header = json.loads(file["header"].item())
-                if header["format"] != FORMAT or digest(header["settings"]) != request.key:
-                    raise ValueError("it belongs to another request or format")
+                if header["format"] != FORMAT:
+                    raise _OtherFormatError(f"it has format {header['format']}, and this version reads {FORMAT}")
+                if digest(header["settings"]) != request.key:
+                    raise ValueError("it belongs to another request")
                 self._indices[path] = _Shard(_index(file["pairs"].astype(str).tolist()), path)
         except (*_UNREADABLE, TypeError) as error:
             self._drop(path, error)
@@ -219,6 +225,8 @@ class Store:
         self._indices.pop(path, None)
         if not isinstance(error, FileNotFoundError):  # Another process has just joined it into a larger shard.
             self._damaged.add(path)
+            if self.folder and path.is_relative_to(self.folder) and not isinstance(error, OSError | _OtherFormatError):
+                _remove(path)
             self._notify(f"The stored result {path.parent.name}/{path.name} is unusable ({error}) and is recomputed.")
 
     def _notify(self, notice: str) -> None:

@@ -61,6 +61,16 @@ class Job:
         self.progress = progress
 
 
+def _without_traceback(error: Exception) -> InputError:
+    """A traceback would keep the model's tensors alive for as long as a page shows the error."""
+    if isinstance(error, NotDownloadedError):
+        return NotDownloadedError(error.name, error.revision)
+    if isinstance(error, InputError):
+        return InputError(str(error))
+    log.error("A job failed.", exc_info=error)
+    return InputError(f"The computation failed ({type(error).__name__}: {error}).")
+
+
 class Worker:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -135,20 +145,12 @@ class Worker:
     def _step(self, job: Job) -> None:
         started, loading = time.monotonic(), self.runner.loading_seconds
         try:
-            job.steps = job.steps or self._steps(job)
-            next(job.steps)
+            steps = job.steps = job.steps or self._steps(job)
+            next(steps)
         except StopIteration:
             self._finish(job)
         except Exception as error:
-            if not isinstance(error, InputError):
-                log.exception("A job failed.")
-                error = InputError(f"The computation failed ({type(error).__name__}: {error}).")
-            # Without its traceback, which would keep the model's tensors alive.
-            job.error = (
-                NotDownloadedError(error.name, error.revision)
-                if isinstance(error, NotDownloadedError)
-                else InputError(str(error))
-            )
+            job.error = _without_traceback(error)
             self._finish(job)
         job.spent += time.monotonic() - started - (self.runner.loading_seconds - loading)
         if job.over.is_set():
@@ -176,6 +178,5 @@ class Worker:
         with self._changed:
             if self._jobs.get(job.key) is job:
                 del self._jobs[job.key]
-            if job.steps is not None and not job.steps.gi_running:  # type: ignore[attr-defined]
-                job.steps = None
+            job.steps = None
             job.over.set()

@@ -17,10 +17,10 @@ def select(name: str) -> None:
     work.head = name
 
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
+controls = st.container(horizontal=True, vertical_alignment="bottom")
+with controls:
     st.selectbox("Head", study.model.head_names, width=120, **visitor.mirror("head box", head, select))
     other_key = choose_other(study)
-    st.caption("Pick a head here or on the map. 15.14 is head 14 of layer 15.")
 studies = [study, *filter(None, [study_of(other_key)])]
 view, tab = settings.tabs(
     "card", ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]
@@ -28,6 +28,7 @@ view, tab = settings.tabs(
 
 with tab:
     if view == "Map":
+        controls.caption("Pick a head here or on the map. 15.14 is head 14 of layer 15.")
         left, right = st.columns(2, gap="medium")
         with right:
             for one in studies:
@@ -54,13 +55,9 @@ with tab:
         positions = list(
             dict.fromkeys([END, DIFF, *(name for one in studies for name in one.dataset.single_positions)])
         )
-        at = settings.choose(
-            "Looking from",
-            "query",
-            positions,
-            width=160,
-            help="END is the last token; DIFF is the first that the corruption changes.",
-        )
+        with controls:
+            meaning = "END is the last token; DIFF is the first that the corruption changes."
+            at = settings.choose("Looking from", "query", positions, width=160, help=meaning)
         upper, lower = (
             (figures.attention_to_positions, figures.attention_to_tokens)
             if view == "Attention"
@@ -71,4 +68,7 @@ with tab:
                 if show(upper, one, head, at) and view == "Writing":
                     show(lower, one, head, at)
         for one in studies:
-            show(lower, one, head, at) if view == "Attention" else show(figures.promoted_tokens, one, head)
+            if view == "Attention":
+                show(lower, one, head, at)
+            else:
+                show(figures.promoted_tokens, one, head)

@@ -1,14 +1,21 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
-from core import Evaluate, InputError, LocalLab, open_study
-from core.engine import loading
+from core import Edit, Evaluate, InputError, LocalLab, Patch, open_study
+from core.engine import forward, loading, reading
+from core.engine.batch import Batch
+from core.engine.budget import Budget
+from core.engine.patching import path_patch
+from core.engine.probing import probe
+from core.engine.weights import Weights
 from core.models import full_name
 from core.store import Store
 
@@ -102,3 +109,47 @@ def test_new_weights_in_a_folder_are_not_served_old_results(tmp_path):
 def test_a_relative_folder_has_one_name(folder, monkeypatch):
     monkeypatch.chdir(folder.parent)
     assert full_name("model") == full_name("./model/") == str(folder)
+
+
+def test_running_out_of_memory_retries_in_smaller_pieces(tiny, monkeypatch):
+    expected, run_layer = tiny.get(Patch())["change"], forward.Pass.block
+
+    def fitting(limit):
+        def block(self, layer, resid, end_only=False):
+            if resid.shape[0] * resid.shape[1] > limit:
+                raise torch.OutOfMemoryError
+            return run_layer(self, layer, resid, end_only)
+
+        lab = LocalLab(float32=True)
+        lab.runner.load(tiny.model)
+        monkeypatch.setattr(forward.Pass, "block", block)
+        return replace(tiny, lab=lab).get(Patch())["change"]
+
+    np.testing.assert_allclose(fitting(8), expected, atol=1e-4)
+    with pytest.raises(InputError, match="out of memory"):
+        fitting(0)
+
+
+def test_a_larger_gpu_gets_a_larger_budget(monkeypatch):
+    def budget(gigabytes):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gigabytes << 30, 80 << 30))
+        return Budget.for_device(torch.device("cuda"), layers=24, width=1024)
+
+    assert budget(4).batch_tokens < budget(40).batch_tokens
+    assert budget(4).tile_rows < budget(40).tile_rows
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_no_tensor_is_left_on_the_processor(tiny_model, tiny_lab, family):
+    """torch's `meta` device stands in for a GPU: it computes nothing, but refuses to mix with the CPU."""
+    study = open_study(tiny_model(family), "ioi", n=1, lab=tiny_lab)
+    weights = Weights(loading.load_bridge(study.model), study.model, torch.device("meta"))
+    weights.add_bfloat16()
+    batch = Batch(weights, study.dataset.pairs, {})
+    with pytest.raises(StopIteration) as done:
+        steps = path_patch(batch, Patch("1.1.v,mlp1,2.0.q", "DIFF"))
+        while True:
+            next(steps)
+    edits = [Edit("force", "1.1", "WRONG"), Edit("zero", "0.1"), Edit("corrupted", "0.2", at="ALL")]
+    outputs = [done.value.value, reading.attribute(batch, edits, {}), reading.observe(batch, "DIFF"), probe(batch)]
+    assert {tensor.device.type for output in outputs for tensor in output.values()} == {"meta"}

@@ -138,6 +138,12 @@ def test_mentions_are_whole_words_in_any_case(dataset_of):
     assert words_at(dataset, dataset.pairs[0], "WRONG") == ["red", "blue"]
 
 
+def test_characters_that_span_tokens_are_shown_whole(dataset_of):
+    row = GOOD | {name: f"東京 🙂 {GOOD[name]}" for name in ("clean", "corrupted")}
+    dataset = dataset_of(make_task([row]))
+    assert dataset.text(dataset.pairs[0].clean) == row["clean"]
+
+
 def test_ten_thousand_pairs_work(dataset_of):
     assert len(dataset_of(make_task(EXAMPLES["Who owns it?"].pairs(5000) * 2))) == 10_000
 

@@ -54,4 +54,4 @@ def quick_check(study: Study, head: str) -> None:
             f"The attention of {head} over {len(found[0])} tokens. Hover over a token to see where it looks; "
             "click it to hold it."
         )
-        st.iframe(attention_html(*found, head), height=430, alt=f"Attention of head {head}")
+        st.iframe(attention_html(*found, head), alt=f"Attention of head {head}")

@@ -32,8 +32,7 @@ def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selecte
     on_pick = on_pick or partial(visitor.open_card, model=figure.studies[0].model.name)
     st.text(figure.sentence)
     if figure.chart is None:
-        height = min(420, 36 * len(figure.table) + 38)
-        st.dataframe(figure.table, hide_index=True, height=height, alt=figure.sentence)
+        st.dataframe(figure.table, hide_index=True, alt=figure.sentence)
     else:
         _chart(figure, f"chart-{name}-{me.clicks}", on_pick, selected)
     if figure.caveat and figure.caveat not in me.offered:

@@ -16,6 +16,9 @@ from core.tasks.tokenise import BadRowsError
 from . import jobs, resources, visitor
 from .text import literal, show_error
 
+# Pairs are drawn while the page waits, so a link cannot ask for more than this. The command line can.
+MOST_DRAWN = 5_000
+
 
 def _validated(study: Study) -> Dataset | BadRowsError:
     try:
@@ -38,7 +41,7 @@ def validated_study(task: Task, switch: bool = False) -> Study | None:
     # Not remembered: a folder's files can change while the app runs.
     if not (model := jobs.attempt(lambda: lab.model(work.model))):
         return None
-    study = Study(lab, model, task, work.n)
+    study = Study(lab, model, task, min(work.n, MOST_DRAWN) if work.n and task.built_in else work.n)
     found = jobs.need(_validated, study)
     if isinstance(found, BadRowsError):
         show_error(found)

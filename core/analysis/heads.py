@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -67,12 +68,13 @@ def attention_by_position(result: Result, head: str) -> pd.DataFrame:
 
 
 def attention_by_token(result: Result, head: str) -> tuple[pd.DataFrame, int]:
-    """Mean attention to every token, over the prompts of the commonest length, and how many those are."""
+    """Mean attention to every token, over the prompts of the commonest layout, and how many those are."""
     dataset = result.dataset
-    lengths = np.array([len(pair.clean) for pair in dataset.pairs])
-    length = int(np.bincount(lengths).argmax())
-    aligned = dataset.select(np.flatnonzero(lengths == length).tolist())
-    attention = result["attention"][lengths == length, head_index(dataset.model, head), :length]
+    layouts = [(len(pair.clean), pair.diff, candidates(pair)[0]) for pair in dataset.pairs]
+    commonest = Counter(layouts).most_common(1)[0][0]
+    chosen, length = [index for index, layout in enumerate(layouts) if layout == commonest], commonest[0]
+    aligned = dataset.select(chosen)
+    attention = result["attention"][chosen, head_index(dataset.model, head), :length]
     names = {
         aligned.pairs[0].find(name)[0]: name
         for name in reversed(aligned.single_positions)
@@ -81,7 +83,8 @@ def attention_by_token(result: Result, head: str) -> tuple[pd.DataFrame, int]:
 
     def label(index: int) -> str:
         tokens = {pair.clean[index] for pair in aligned.pairs}
-        return dataset.texts[tokens.pop()] if len(tokens) == 1 else f"[{names.get(index, '…')}]"
+        example = dataset.texts[aligned.pairs[0].clean[index]]
+        return example if len(tokens) == 1 else f"[{names.get(index, example.strip())}]"
 
     table = {
         "index": range(length),
@@ -121,7 +124,10 @@ def attention_by_word(result: Result, head: str, count: int = 8) -> pd.DataFrame
     for word, group in (table if options.empty else options).groupby("token"):
         estimate = stats.mean(group["attention"].to_numpy(), group["pair"].to_numpy())
         rows.append((word, len(group), estimate.value, estimate.low, estimate.high))
-    return pd.DataFrame(rows, columns=["label", "mentions", *ESTIMATE]).nlargest(count, "value")
+    words = pd.DataFrame(rows, columns=["label", "mentions", *ESTIMATE])
+    words[ESTIMATE] = words[ESTIMATE].clip(0, 100)
+    # A word that is seen once or twice says more about its pair than about itself.
+    return words[words["mentions"] >= min(4, words["mentions"].max())].nlargest(count, "value")
 
 
 def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
@@ -142,4 +148,4 @@ def attention_pattern(study: Study, prompt: Dataset, head: str) -> tuple[list[st
     layer = None if len(tokens) <= SHORT_PROMPT else index // study.model.heads
     (result,) = study.lab.results([Request(Patterns(layer), prompt.first(1))])
     patterns = result["attention"][0]
-    return prompt.tokens(tokens), patterns[index % len(patterns), : len(tokens), : len(tokens)].astype(float)
+    return prompt.prompt_tokens(tokens), patterns[index % len(patterns), : len(tokens), : len(tokens)].astype(float)

@@ -22,7 +22,13 @@ def scaled(
         type="quantitative",
         scale=alt.Scale(domain=domain, range=colours, interpolate="rgb"),
         legend=alt.Legend(
-            title=title, orient="bottom", gradientLength=220, gradientThickness=8, titleLimit=420, tickCount=5
+            title=title,
+            orient="bottom",
+            gradientLength=220,
+            gradientThickness=8,
+            titleLimit=420,
+            titleOrient="left" if len(title) < 15 else "top",
+            tickCount=5,
         ),
     )
 
@@ -57,7 +63,7 @@ def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str]
     if no_path:
         absent = base.transform_filter(f"!isValid(datum.{no_path})").transform_calculate(path="'no path'")
         chart = filled + absent.mark_text(text="·", color=GREY, size=16).encode(tooltip=["component:N", "path:N"])
-    return finish(chart, max(min(288, 24 * layers), 10 * layers))
+    return finish(chart, max(min(276, 24 * layers), 10 * layers))
 
 
 def role_map(table: pd.DataFrame, colours: Colours) -> Chart:

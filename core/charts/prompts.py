@@ -21,13 +21,13 @@ _CHANGED = "rgba(230,159,0,0.45)"
 def tokens_html(dataset: Dataset, pair: TokenPair, corrupted: bool) -> str:
     """The tokens that differ are highlighted, and named positions are underlined and labelled."""
     chips = []
-    for index, text in enumerate(dataset.tokens(pair.corrupted if corrupted else pair.clean)):
+    for index, text in enumerate(dataset.prompt_tokens(pair.corrupted if corrupted else pair.clean)):
         covering = {name: indices for name, indices in pair.positions.items() if index in indices and not corrupted}
         # A position of several tokens in a row is named once, and underlined throughout.
         names = [name for name, indices in covering.items() if index - 1 not in indices]
         underline = ";border-bottom:2px solid" * bool(covering)
         background = _CHANGED if pair.clean[index] != pair.corrupted[index] else FAINT
-        shown = escape(text).replace("\n", "↵")
+        shown = escape(text).replace("\n", "↵") or "⋯"
         label = "<br>".join(map(escape, names))
         chips.append(
             f'<span title="token {index}" style="display:inline-block;vertical-align:top;margin:0 2px 3px '
@@ -51,7 +51,7 @@ def _bundle() -> str:
 def attention_html(tokens: Sequence[str], attention: Float[np.ndarray, "query key"], head: str) -> str:
     """A page that draws the pattern with circuitsvis, with no network."""
     props = {
-        "tokens": [token.replace("\n", "↵") for token in tokens],
+        "tokens": [token.replace("\n", "↵") or "⋯" for token in tokens],
         "attention": [attention.round(3).tolist()],
         "headLabels": [head],
     }

@@ -15,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     from . import commands
 
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
     try:
         # Whatever a library prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):

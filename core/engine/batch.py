@@ -14,12 +14,11 @@ from .forward import KeysValues, Pass, PerHead, Stream, Window
 from .weights import Weights
 
 PrefixCache = MutableMapping[tuple[int, ...], KeysValues]
-BATCH_TOKENS = 1600
 # Logits over the whole vocabulary are made for this many rows at a time.
 LOGIT_ROWS = 128
 
 
-def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int]) -> Iterator[list[int]]:
+def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int], tokens: int) -> Iterator[list[int]]:
     """Indices of pairs that can run together: of one kind, of similar length, and not too many."""
     order = sorted(range(len(pairs)), key=lambda index: (kind(pairs[index]), len(pairs[index].clean)))
     batch: list[int] = []
@@ -28,7 +27,7 @@ def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int]) -> Itera
         if batch and (
             kind(pairs[index]) != kind(pairs[batch[0]])
             or length > 1.25 * len(pairs[batch[0]].clean) + 4
-            or length * (len(batch) + 1) > BATCH_TOKENS
+            or length * (len(batch) + 1) > tokens
         ):
             yield batch
             batch = []

@@ -9,6 +9,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
+from ..errors import InputError
 from ..measurements import (
     Attribute,
     Audition,
@@ -47,6 +48,21 @@ class Engine:
 
     def measure(self, request: Request, pairs: Sequence[TokenPair]) -> Generator[None, None, Rows]:
         """Rows for some of the request's pairs. Yields wherever other work may run."""
+        weights = self.weights
+        while True:
+            try:
+                return (yield from self._measure_in_batches(request, pairs))
+            except torch.OutOfMemoryError:
+                if weights.budget == weights.budget.halved():
+                    raise InputError(
+                        f"{weights.device} is out of memory even for one pair. Try --device cpu."
+                    ) from None
+            # Outside the handler, whose traceback holds the tensors.
+            weights.budget = weights.budget.halved()
+            self.activations.clear()
+            torch.cuda.empty_cache()
+
+    def _measure_in_batches(self, request: Request, pairs: Sequence[TokenPair]) -> Generator[None, None, Rows]:
         measurement = request.measurement
 
         def kind(pair: TokenPair) -> int:
@@ -57,7 +73,7 @@ class Engine:
         means = yield from self._head_means(request)
         float32 = len(request.dataset) < BFLOAT16_PAIRS
         parts, order = [], []
-        for indices in group(pairs, kind):
+        for indices in group(pairs, kind, self.weights.budget.batch_tokens):
             arrays = yield from self._measure(measurement, self._batch(pairs, indices, float32), means)
             parts.append({name: a.cpu().numpy() if isinstance(a, Tensor) else a for name, a in arrays.items()})
             order += indices
@@ -94,7 +110,7 @@ class Engine:
         for position in request.measurement.mean_positions:
             if (dataset.key, position) not in self._means:
                 total, count = torch.zeros(()), 0
-                for indices in group(dataset.pairs, lambda _: 0):
+                for indices in group(dataset.pairs, lambda _: 0, self.weights.budget.batch_tokens):
                     sums, tokens = sum_heads(self._batch(dataset.pairs, indices), position)
                     total, count = total + sums, count + tokens
                     yield

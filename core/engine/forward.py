@@ -182,8 +182,7 @@ class Pass:
 
 
 def variant_tiles(count: int, window: Window) -> list[range]:
-    """Split variants so that a tile fills the matrix units while its activations stay in the processor's cache."""
-    rows = 1024 if window.weights.device.type == "cpu" else 16_384
+    """Split variants into even tiles, each within the budget of rows."""
     rows_each = len(window.padding) * (window.stop - window.start)
-    tiles = -(-count // max(1, rows // rows_each))
+    tiles = -(-count // max(1, window.weights.budget.tile_rows // rows_each))
     return [range(count * tile // tiles, count * (tile + 1) // tiles) for tile in range(tiles)]

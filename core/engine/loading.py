@@ -85,6 +85,7 @@ def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool 
         )
     if has_bfloat16(device) and not float32:
         weights.add_bfloat16()  # Only now that the bridge's memory is free.
+    weights.fit_budget()
     return weights
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from ..components import Receiver
 from ..errors import InputError
 from ..models import ModelInfo
+from .budget import Budget
 from .linear import Linear
 
 
@@ -73,6 +74,7 @@ class Weights:
         if config.act_fn not in ACTIVATIONS:
             raise InputError(f"{info.title} uses the activation '{config.act_fn}', which is not supported.")
         self.info, self.device, self.bfloat16 = info, device, False
+        self.budget = Budget()
         self.heads: int = config.n_heads
         self.kv_heads: int = config.n_key_value_heads or config.n_heads
         self.d_head: int = config.d_head
@@ -117,6 +119,9 @@ class Weights:
             self.rotary_frequencies, self.rotary_scale = own(rotary.inv_freq).float(), rotary.attention_scaling
         else:
             self.position_embedding = own(bridge.pos_embed.weight)
+
+    def fit_budget(self) -> None:
+        self.budget = Budget.for_device(self.device, len(self.blocks), self.embedding.shape[1])
 
     def add_bfloat16(self) -> None:
         """From now on, differences from a baseline are multiplied in bfloat16."""

@@ -21,12 +21,12 @@ def effects(study: Study, patch: Patch) -> Figure:
     """Every sender's effect, by layer and head."""
     sweep = Sweep(study.get(patch))
     table = sweep.table.reset_index()
-    colour = maps.scaled(table, "effect", f"Effect ({sweep.unit})")
+    colour = maps.scaled(table, "effect", "Effect (%)" if sweep.in_percent else "Raw change")
     return Figure(
         sweep.headline,
         table,
         maps.head_map(table, colour, {"effect": "Effect", "low": "95% from", "high": "95% to"}, no_path="effect"),
-        f"{on_pairs(len(sweep), study)}. Blue helps: the score falls when it is corrupted."
+        f"{on_pairs(len(sweep), study)}. Effects are in {sweep.unit}. Blue helps: the score falls when it is corrupted."
         + " A dot means no path." * bool(table["effect"].isna().any()),
         sweep.caveat,
     )
@@ -40,10 +40,16 @@ def ranking(study: Study, patch: Patch, count: int = 14) -> Figure:
     table = top.assign(label=top["component"], series=np.where(top["value"] < 0, *diagrams.SIGN_COLOURS))
     clear = int((top["low"] * top["high"] > 0).sum())
     return Figure(
-        f"{clear} of the top {len(top)} are clearly not zero.",
+        f"On {len(sweep):,} pairs, {clear} of the top {len(top)} are clearly not zero.",
         top,
-        plots.bars(table, "Effect (%)" if sweep.in_percent else "Raw change", diagrams.SIGN_COLOURS, legend=False),
-        f"95% intervals; n = {len(sweep):,}.",
+        plots.bars(
+            table,
+            "Effect (%)" if sweep.in_percent else "Raw change",
+            diagrams.SIGN_COLOURS,
+            legend=False,
+            row_height=20,
+        ),
+        "95% intervals.",
     )
 
 

@@ -86,7 +86,7 @@ def attention_to_tokens(study: Study, head: str, position: str = END) -> Figure:
         f"{top['token'].strip()!r} ({top['attention']:.0f}%).",
         table,
         plots.token_bars(table, _colour(study)),
-        f"{on_pairs(aligned, study)}, those of the commonest length. Brackets mark tokens that vary.",
+        f"{on_pairs(aligned, study)}, those that line up. Brackets mark tokens that vary.",
     )
 
 

@@ -70,6 +70,8 @@ class Dataset:
     texts: dict[int, str]
     # What the user should know: skipped rows, duplicates, answers scored by their first token.
     notes: tuple[str, ...] = ()
+    # The texts of prompts whose tokens split a character. Its last token gets all of it.
+    spelled: dict[tuple[int, ...], list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -87,8 +89,11 @@ class Dataset:
     def tokens(self, ids: Iterable[int]) -> list[str]:
         return [self.texts[token] for token in ids]
 
-    def text(self, ids: Iterable[int]) -> str:
-        return "".join(self.tokens(ids))
+    def prompt_tokens(self, prompt: tuple[int, ...]) -> list[str]:
+        return self.spelled.get(prompt) or self.tokens(prompt)
+
+    def text(self, prompt: tuple[int, ...]) -> str:
+        return "".join(self.prompt_tokens(prompt))
 
     @cached_property
     def position_names(self) -> list[str]:

@@ -69,7 +69,7 @@ def pairs_from_records(records: Iterable[Mapping[str, Any] | Pair]) -> list[Pair
 
 def to_json_lines(pairs: Iterable[Pair]) -> str:
     records = ({name: getattr(p, name) for name in REQUIRED} | {"options": "|".join(p.options)} for p in pairs)
-    return "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
+    return "".join(f"{json.dumps(record)}\n" for record in records)
 
 
 def _column(name: object) -> str:
@@ -135,7 +135,7 @@ def _json_pairs(name: str, text: str) -> Iterator[Pair]:
     try:
         whole = _parse_json(text)
     except json.JSONDecodeError as error:
-        if not re.match(r"\s*\{[^\r\n]*\S", text):
+        if Path(name).suffix.lower() not in (".jsonl", ".ndjson") and not re.match(r"\s*\{[^\r\n]*\S", text):
             raise InputError(f"{name} is not valid JSON: {error.msg} at line {error.lineno}.") from error
         yield from _json_lines(text)
         return

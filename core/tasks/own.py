@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..errors import InputError
 from .colored_objects import COLORED_OBJECTS, annotate
-from .pairs import MAX_PAIRS, Pair, Task, digest
+from .pairs import MAX_PAIRS, Pair, Task, digest, tidy
 
 MAX_TITLE = 60
 
@@ -15,8 +16,8 @@ def own_task(title: str, pairs: Sequence[Pair], bos: bool = False, skip_bad_rows
     """The pairs are validated whenever a model tokenises them, since a row can suit one tokenizer and not another."""
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"There are {len(pairs):,} pairs; the limit is {MAX_PAIRS:,}.")
-    title = " ".join(title.split())[:MAX_TITLE] or "My task"
-    annotated = [annotate(pair) for pair in pairs]
+    title = "".join(filter(str.isprintable, " ".join(tidy(title).split())))[:MAX_TITLE] or "My task"
+    annotated = [annotate(replace(pair, clean=tidy(pair.clean))) for pair in pairs]
     return Task(
         key=f"own-{digest([list(pairs), bos])}",
         title=title,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -70,6 +71,11 @@ class Task:
 def digest(value: object) -> str:
     """A short, stable hash of plain data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=vars).encode()).hexdigest()[:20]
+
+
+def tidy(prompt: str) -> str:
+    """One spelling for what looks the same. A stray space at either end would change the tokens unseen."""
+    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", prompt)).strip(" \t\xa0")
 
 
 def fill(template: str, words: Mapping[str, str]) -> tuple[str, dict[str, list[int]]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 import re
 import tomllib
-import unicodedata
 from dataclasses import astuple, dataclass, fields
 from itertools import islice
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from ..errors import InputError
 from .dataset import EVERYWHERE, MEANINGS
 from .files import decode, read_bytes
-from .pairs import MAX_CHARACTERS, MAX_PAIRS, SLOT, Pair, distinct, fill
+from .pairs import MAX_CHARACTERS, MAX_PAIRS, SLOT, Pair, distinct, fill, tidy
 
 _SLOT_NAME = re.compile(r"(?P<draw>(?P<list>.*?)\d*)(?P<partner>_partner)?")
 
@@ -36,7 +35,7 @@ class Template:
         if not 1 <= n <= MAX_PAIRS:
             raise InputError(f"The number of pairs must be from 1 to {MAX_PAIRS:,}, not {n:,}.")
         # In the validator's form already, so that the slots' offsets still hold there.
-        *forms, words = (unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)) for text in astuple(self))
+        *forms, words = map(tidy, astuple(self))
         if max(map(len, forms)) > MAX_CHARACTERS:
             raise InputError(f"A template is over the limit of {MAX_CHARACTERS:,} characters.")
         if forms[0] == forms[1]:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..models import ModelInfo
 from .dataset import DIFF, END, RIGHT, WRONG, Dataset, TokenPair
 from .own import own_task
-from .pairs import MAX_CHARACTERS, MAX_PAIRS, Pair, Task
+from .pairs import MAX_CHARACTERS, MAX_PAIRS, Pair, Task, tidy
 from .vocabulary import Vocabulary, vocabulary_of
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0) 
 def tokenise_prompt(model: ModelInfo, prompt: str, bos: bool = False) -> Dataset:
     """One prompt with no partner and no answer, for looking at attention."""
     vocabulary = vocabulary_of(model)
-    ids = _encode(_tidy(prompt), "prompt", bos, vocabulary)[1]
+    ids = _encode(tidy(prompt), "prompt", bos, vocabulary)[1]
     pair = TokenPair(ids, ids, positions={END: (len(ids) - 1,)}, row=1)
     return _dataset(own_task("Typed prompt", []), [pair], vocabulary, ())
 
@@ -66,11 +66,6 @@ def spaced(prompt: str, answer: str) -> str:
     punctuation = all(unicodedata.category(character).startswith("P") for character in answer)
     joined = (last.isdigit() and first.isdigit()) or punctuation or last == "\n" or opens
     return answer if joined else f" {answer}"
-
-
-def _tidy(prompt: str) -> str:
-    # A space at the end would become a token of its own and take the answer's place.
-    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", prompt)).rstrip(" \t\xa0")
 
 
 def _encode(text: str, name: str, bos: bool, vocabulary: Vocabulary) -> tuple[Encoding, tuple[int, ...]]:
@@ -91,11 +86,11 @@ def _encode(text: str, name: str, bos: bool, vocabulary: Vocabulary) -> tuple[En
 def _tokenise_pair(pair: Pair, row: int, task: Task, vocabulary: Vocabulary) -> TokenPair:
     if pair.fault:
         raise InputError(pair.fault)
-    prompt = _tidy(pair.clean)
+    prompt = tidy(pair.clean)
     encoding, clean = _encode(prompt, "clean prompt", task.bos, vocabulary)
-    corrupted = _encode(_tidy(pair.corrupted), "corrupted prompt", task.bos, vocabulary)[1]
+    corrupted = _encode(tidy(pair.corrupted), "corrupted prompt", task.bos, vocabulary)[1]
     if len(clean) != len(corrupted):
-        shown = ["|".join(map(vocabulary.text, ids)).replace("\n", "\\n") for ids in (clean, corrupted)]
+        shown = ["|".join(vocabulary.spell(ids)).replace("\n", "\\n") for ids in (clean, corrupted)]
         raise InputError(
             f"The prompts must have the same number of tokens, but have {len(clean)} and {len(corrupted)}."
             f"\n  clean:     {shown[0]}\n  corrupted: {shown[1]}"
@@ -149,7 +144,11 @@ def _last_mentions(prompt: str, words: Sequence[str]) -> tuple[int, ...]:
 
 def _dataset(task: Task, pairs: list[TokenPair], vocabulary: Vocabulary, notes: tuple[str, ...]) -> Dataset:
     used = {token for p in pairs for token in (*p.clean, *p.corrupted, *p.right, *p.wrong, *p.options)}
-    return Dataset(vocabulary.model, task, tuple(pairs), {t: vocabulary.text(t) for t in sorted(used)}, notes)
+    texts = {token: vocabulary.text(token) for token in sorted(used)}
+    partial = {token for token, text in texts.items() if "\ufffd" in text}
+    prompts = (prompt for pair in pairs for prompt in (pair.clean, pair.corrupted))
+    spelled = {prompt: vocabulary.spell(prompt) for prompt in prompts if not partial.isdisjoint(prompt)}
+    return Dataset(vocabulary.model, task, tuple(pairs), texts, notes, spelled)
 
 
 def _notes(
@@ -165,7 +164,7 @@ def _notes(
         for index, pair in enumerate(source, start=1)
         if (row := pair.row or index) not in problems
         and any(
-            len(vocabulary.continuation(spaced(_tidy(pair.clean), a))) > 1 for a in (pair.answer, pair.corrupted_answer)
+            len(vocabulary.continuation(spaced(tidy(pair.clean), a))) > 1 for a in (pair.answer, pair.corrupted_answer)
         )
     ]:
         yield f"An answer of several tokens is scored by its first: {_rows(long)}."

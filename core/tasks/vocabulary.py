@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,13 @@ class Vocabulary:
 
     def _text(self, token: int) -> str:
         return str(self._tokenizer.decode([*self._anchor, token], skip_special_tokens=False)).removeprefix("a")
+
+    def spell(self, prompt: Sequence[int]) -> list[str]:
+        """Each token's text, where a character that spans tokens goes to the last of them."""
+        from tokenizers.decoders import DecodeStream
+
+        stream = DecodeStream(skip_special_tokens=False)
+        return [stream.step(self._tokenizer, token) or "" for token in prompt]
 
     def single_tokens(self, words: Iterable[str]) -> list[str]:
         """The words that are one token after a space."""
