@@ -227,7 +227,9 @@ class Store:
             self._damaged.add(path)
             if self.folder and path.is_relative_to(self.folder) and not isinstance(error, OSError | _OtherFormatError):
                 _remove(path)
-            self._notify(f"The stored result {path.parent.name}/{path.name} is unusable ({error}) and is recomputed.")
+            # Visitors see notices, so they leave out the host's paths.
+            cause = error.strerror if isinstance(error, OSError) else error
+            self._notify(f"The stored result {path.parent.name}/{path.name} is unusable ({cause}) and is recomputed.")
 
     def _notify(self, notice: str) -> None:
         if notice not in self.notices:

@@ -6,10 +6,19 @@ from ui import jobs, settings, trail, visitor
 from ui.show import draw, show
 from ui.studies import chosen_head, current_study
 
+TERMS = (
+    "The **logits** are the model's scores for the next token. Each layer has attention **heads**, which move "
+    "information between tokens, and an **MLP**, which works on each token alone. To go a step back, click heads and "
+    "ask what feeds their **q** (what they look for), **k** (where they find it) or **v** (what they take from there)."
+)
+
 study, work = current_study(), visitor.work()
-explanation = st.container()
-trail.presets(study)
+top_row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+trail.presets(study, top_row)
+with top_row:
+    explain = settings.toggle("Explain", "explain")
 trail.steps(study)
+explanation = st.container()
 step, selected = work.trail[work.step], trail.selection()
 
 # While pairs are still being computed, the figures show those that are finished.
@@ -31,12 +40,9 @@ if shown and (effects := jobs.ready(figures.effects, shown, step)):
         elif so_far := jobs.ready(figures.circuit, shown, work.trail[: work.step + 1]):
             draw(so_far, selected=selected)
 
-    if settings.toggle("What does one cell mean?", "explain"):
+    if explain:
         with explanation:
-            show(
-                figures.one_pair,
-                shown,
-                step,
-                selected[-1] if selected else chosen_head(study, circuits.leading_head(shown, step)),
-            )
+            sender = selected[-1] if selected else chosen_head(study, circuits.leading_head(shown, step))
+            show(figures.one_pair, shown, step, sender)
+            st.markdown(TERMS)
 trail.next_step(study)

@@ -138,7 +138,7 @@ def test_figures_and_the_report_download(new_tab, laptop):
     assert download(tab, "PNG").read_bytes().startswith(b"\x89PNG")
     assert len(download(tab, "CSV").read_text().splitlines()) == 4 + 1 + 24 * 17
     tab.page.keyboard.press("Escape")
-    tab.page.get_by_text("Save and share").click()
+    tab.page.get_by_test_id("stSidebar").get_by_text("Save and share").click()
     reader = new_tab()
     reader.page.set_content(download(tab, "Download a report").read_text())
     expect(reader.page.get_by_role("heading", level=2)).to_have_count(6)
@@ -211,13 +211,13 @@ def test_an_upload_leads_to_a_traced_step_an_overlap_and_saved_work(new_tab, liv
     tab.page.keyboard.press("Escape")
     tab.sees("stage 2 alone")
     tab.sees("*mine* :smile: and IOI share")
-    tab.page.get_by_text("Save and share").click()
+    tab.page.get_by_test_id("stSidebar").get_by_text("Save and share").click()
     saved = download(tab, "Save your work").read_bytes()
 
     other = new_tab().open(link)
     other.sees("someone uploaded")
     assert "Lucy" not in link + other.page.inner_text("body")
-    other.page.get_by_text("Save and share").click()
+    other.page.get_by_test_id("stSidebar").get_by_text("Save and share").click()
     upload(other, "stSidebar", "work.json", saved)
     other.sees("effects on 9.9.q")
 

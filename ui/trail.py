@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from core.analysis import circuits, tracing
 from core.analysis.sweep import describe
@@ -53,9 +54,9 @@ def _want(study: Study, preset: int | str | None) -> None:
     st.session_state["wanted trail"] = study, preset
 
 
-def presets(study: Study) -> None:
+def presets(study: Study, row: DeltaGenerator) -> None:
     work, names = visitor.work(), circuits.stage_names(study)
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with row:
         st.caption("The paper's stages" if circuits.has_preset(study) else "Default stages", width="content")
         for number, name in enumerate(names, start=1):
             st.button(f"{number}\\. {name}", on_click=visitor.on_click(_want, study, number))
