@@ -1,9 +1,12 @@
 """The engine beside the hook loop and the gradient approximation, on the processor."""
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
@@ -78,36 +81,46 @@ def _gradient_approximation(study: Study, bridge: Any) -> None:
         (gradient * (corrupted[name] - clean[name].detach()))[:, -1].sum((0, 2))
 
 
-def against_baselines() -> Rows:
+def _baselines(model: str, task: str, with_gradient: bool) -> tuple[float, float, float]:
+    """Seconds for F, the reference loop and the gradient approximation."""
     import torch
 
     from core.engine.loading import load_bridge
 
-    flags = (
-        "patch",
-        "--model",
-        "gpt2-medium",
-        "--task",
-        "colored-objects",
-        "--n",
-        PAIRS,
-        "--no-cache",
-        "--device",
-        "cpu",
-    )
+    study = open_study(model, task, PAIRS)
+    bridge, f, gradient = load_bridge(study.model), 0.0, 0.0
+    if with_gradient:
+        tokens = torch.tensor([pair.clean for pair in study.dataset.pairs])
+        f, gradient = (
+            seconds(lambda: bridge(tokens), best_of=4),
+            seconds(partial(_gradient_approximation, study, bridge)),
+        )
+    return f, _reference_seconds(study, bridge), gradient
+
+
+def _in_stock_torch(model: str, task: str, with_gradient: bool = False) -> tuple[float, float, float]:
+    """The baselines as their users run them: in a process without the engine's allocator setting."""
+    with ProcessPoolExecutor(1, get_context("spawn"), _without_huge_pages) as pool:
+        return pool.submit(_baselines, model, task, with_gradient).result()
+
+
+def _without_huge_pages() -> None:
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "0"
+
+
+def against_baselines() -> Rows:
+    import torch
+
+    flags = f"patch --model gpt2-medium --task colored-objects --n {PAIRS} --no-cache --device cpu".split()
     runs = [command(*flags) for _ in range(3)]
     exact = command(*flags, "--float32")["seconds"]
     study = loaded("gpt2-medium", "colored-objects")
     stages = from_nothing(study, circuits.sweeps, best_of=2)
     with torch.profiler.profile() as profile:
-        profiled = from_nothing(study, to_logits)
+        profiled = from_nothing(study, circuits.sweeps)
     products = sum(e.self_cpu_time_total for e in profile.key_averages() if "linear" in e.key or "mm" in e.key) / 1e6
-    study = loaded("gpt2-medium", "colored-objects", float32=True)
-    exact_stages = from_nothing(study, circuits.sweeps)
-
-    bridge, tokens = load_bridge(study.model), torch.tensor([pair.clean for pair in study.dataset.pairs])
-    f = seconds(lambda: bridge(tokens), best_of=4)
-    gradient, reference = seconds(lambda: _gradient_approximation(study, bridge)), _reference_seconds(study, bridge)
+    exact_stages = from_nothing(loaded("gpt2-medium", "colored-objects", float32=True), circuits.sweeps)
+    f, reference, gradient = _in_stock_torch("gpt2-medium", "colored-objects", with_gradient=True)
 
     def both(amount: float) -> str:
         return f"{amount:,.1f} s = {amount / f:,.2f} F"
@@ -123,19 +136,17 @@ def against_baselines() -> Rows:
         ratios,
         "–; 5; 1,000",
     )
-    yield "… share of its time in matrix products", f"{products / profiled:.0%}"
     yield "… in float32", both(exact)
     yield "… the whole command, with imports and loading", f"{min(run['wall'] for run in runs):.1f} s"
     yield "The paper's three stages", both(stages), "3.4 F"
+    yield "… of which matrix products", f"{products / profiled:.0%}"
     yield "… in float32", both(exact_stages)
 
 
 def families() -> Rows:
-    from core.engine.loading import load_bridge
-
     for model in ("EleutherAI/pythia-160m", "HuggingFaceTB/SmolLM2-135M"):
         study = loaded(model, "ioi")
-        fast, slow = from_nothing(study, to_logits, best_of=2), _reference_seconds(study, load_bridge(study.model))
+        fast, slow = from_nothing(study, to_logits, best_of=2), _in_stock_torch(model, "ioi")[1]
         yield (
             f"{study.model.title}, 25 IOI pairs to the logits",
             f"{fast:.2f} s, {slow / fast:.0f} times the loop",

@@ -177,7 +177,8 @@ def read_work(name: str, content: bytes) -> Work:
         raise InputError(f"{name} is not a file of saved work. Files of pairs go under Datasets, Your own task.")
     if data.get("format") != FORMAT:
         raise InputError(
-            f"{name} has format {repr(data.get('format'))[:20]}, and this version reads format {FORMAT}. Update the app."
+            f"{name} has format {repr(data.get('format'))[:20]}, and this version reads format {FORMAT}. "
+            "Update the app."
         )
     try:
         saved = TypeAdapter(_Saved).validate_python(data)

@@ -135,11 +135,11 @@ def test_a_rerun_reloads_no_model_and_recomputes_no_activations(visit, tiny_mode
         monkeypatch.setattr(module, name, lambda *args: calls.append(name) or original(*args))
 
     count(loading, "load_weights")
-    count(batch, "_PrefixPass")
+    count(batch, "keys_and_values")
     view = {"model": tiny_model(), "task": "ioi", "n": 3}
     app = finish(visit("patching", **view))
     assert "The largest effects" in texts(app)
-    assert calls[0] == "load_weights" and set(calls[1:]) == {"_PrefixPass"}
+    assert calls[0] == "load_weights" and set(calls[1:]) == {"keys_and_values"}
     first = list(calls)
 
     app.run()

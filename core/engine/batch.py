@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import cached_property
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from ..tasks.dataset import TokenPair
-from .forward import KeysValues, Pass, PerHead, Stream, Window
+from .forward import KeysValues, Stream, Window
+from .prefixes import keys_and_values, pad_left
 from .weights import Weights
 
 PrefixCache = MutableMapping[tuple[int, ...], KeysValues]
@@ -33,33 +34,6 @@ def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int], tokens: 
             batch = []
         batch.append(index)
     yield batch
-
-
-def pad_left(prompts: Sequence[Sequence[int]], device: torch.device) -> tuple[Int[Tensor, "pair column"], list[int]]:
-    width = max(map(len, prompts))
-    padding = [width - len(prompt) for prompt in prompts]
-    return torch.tensor(
-        [[0] * pad + list(prompt) for pad, prompt in zip(padding, prompts, strict=True)], device=device
-    ), padding
-
-
-class _PrefixPass(Pass):
-    """Runs prompts only for their keys and values."""
-
-    def __init__(self, weights: Weights, prompts: Sequence[tuple[int, ...]]) -> None:
-        tokens, padding = pad_left(prompts, weights.device)
-        super().__init__(Window(weights, padding, 0, tokens.shape[1]))
-        shape = (len(weights.blocks), 2, weights.kv_heads)
-        self.found = [torch.empty(*shape, len(prompt), weights.d_head, device=weights.device) for prompt in prompts]
-        last = len(weights.blocks) - 1
-        self.keys_values(last, weights.blocks[last].attention_norm(self.run(tokens, layers=last)))
-
-    def keys_values(self, layer: int, x: Stream) -> tuple[PerHead, PerHead]:
-        both = super().keys_values(layer, x)
-        for row, padding in enumerate(self.window.padding):
-            for side, part in enumerate(both):
-                self.found[row][layer, side] = part[row, 0, padding:].transpose(0, 1)
-        return both
 
 
 class Batch:
@@ -96,7 +70,7 @@ class Batch:
         wanted = [pair.clean[:-1] or pair.clean for pair in self.pairs]
         found = {prompt: self._cache[prompt] for prompt in wanted if prompt in self._cache}
         if missing := [prompt for prompt in dict.fromkeys(wanted) if prompt not in found]:
-            found |= zip(missing, _PrefixPass(self.weights, missing).found, strict=True)
+            found |= zip(missing, keys_and_values(self.weights, missing), strict=True)
             for prompt in missing:
                 try:
                     self._cache[prompt] = found[prompt]

@@ -92,6 +92,8 @@ class Pass:
         self.window, self.weights = window, window.weights
         self.baseline, self.record = baseline, record
         self.trace: Trace = {}
+        # The layer whose input is still the baseline's in every variant.
+        self._untouched_until: int | None = None
 
     def run(self, tokens: Int[Tensor, "pair column"], layers: int | None = None) -> Stream:
         """The residual stream in the window after the first `layers` layers, by default all."""
@@ -107,7 +109,7 @@ class Pass:
         """Run variants of the baseline. Each joins at its entry layer (ascending), being the baseline until then."""
         assert self.baseline is not None
         final_layer = len(self.weights.blocks) - 1
-        resid = self.baseline[0, "resid"][:, :0]
+        resid, self._untouched_until = self.baseline[0, "resid"][:, :0], entries[0]
         for layer in range(entries[0], (final_layer if last_layer is None else last_layer) + 1):
             if joining := entries.count(layer):
                 resid = torch.cat([resid, self.baseline[layer, "resid"].expand(-1, joining, -1, -1)], dim=1)
@@ -165,7 +167,11 @@ class Pass:
             y = linear(x)
         else:
             base_x, base_y = (self.baseline[layer, key][:, :, -x.shape[2] :] for key in (f"{name}_in", name))
-            y = linear.change(x - base_x, self.window.float32).add_(base_y)
+            if layer == self._untouched_until and name in ("q", "k", "v"):
+                y = base_y.expand(-1, x.shape[1], -1, -1).clone()
+            else:
+                # The hidden layer is the widest tensor and has no other reader, so it is not copied.
+                y = linear.change(x.sub_(base_x) if name == "down" else x - base_x, self.window.float32).add_(base_y)
         self._keep(layer, f"{name}_in", x)
         self._keep(layer, name, y)
         return y
