@@ -83,10 +83,7 @@ def features() -> Rows:
 def searches() -> Rows:
     for task in ("colored-objects", "ioi"):
         run = command("trace", *MEDIUM, "--task", task, "--no-cache")
-        yield (
-            f"`trace --no-cache`, {task}, with roles and faithfulness",
-            f"{run['wall']:.0f} s, {run['peak']:.1f} GB",
-            "300 s",
-        )
+        spent = f"{run['seconds']:.0f} s; {run['wall']:.0f} s and {run['peak']:.1f} GB with loading and roles"
+        yield f"`trace --no-cache`, {task}, with faithfulness", spent, "300 s"
     run = command("repair", *MEDIUM, "--task", "colored-objects", "--heads", 8, "--no-cache")
     yield "`repair --heads 8 --no-cache`", f"{run['wall']:.0f} s, {run['peak']:.1f} GB", "300 s"

@@ -6,6 +6,7 @@ again until it returns. Pages call the same function once the job is over, so a 
 
 from __future__ import annotations
 
+import atexit
 import logging
 import threading
 import time
@@ -76,7 +77,9 @@ class Worker:
         self.runner = runner
         self._jobs: dict[Hashable, Job] = {}
         self._changed = threading.Condition()
+        self._stepping, self._closed = threading.Lock(), False
         threading.Thread(target=self._serve, name="model-worker", daemon=True).start()
+        atexit.register(self._close)
 
     def submit(self, key: Hashable, title: str, work: Callable[[], object], visitor: str) -> Job:
         """Start the job, or join the one with this key."""
@@ -112,6 +115,11 @@ class Worker:
             running, waiting = self._schedule()
             return waiting.index(job) + 1 if job in waiting and running else 0
 
+    def _close(self) -> None:
+        """Python aborts if it exits while the thread is inside torch, so wait for the step in hand to end."""
+        self._closed = True
+        self._stepping.acquire(timeout=30)
+
     def _schedule(self) -> tuple[list[Job], list[Job]]:
         now = time.monotonic()
         jobs = sorted(self._jobs.values(), key=lambda job: now - job.watched > WATCHED_SECONDS)
@@ -139,7 +147,10 @@ class Worker:
                     # A paused job would keep the old model in memory. It starts again from its stored pairs.
                     for other in waiting:
                         other.steps = other.steps if other.model == job.model else None
-            self._step(job)
+            with self._stepping:
+                if self._closed:
+                    return
+                self._step(job)
             del job, running, waiting
 
     def _step(self, job: Job) -> None:

@@ -35,9 +35,10 @@ with picture:
 st.header("The paper's claims, measured again", anchor=False)
 board = jobs.need(claims.scoreboard, lab)
 if board is not None:
-    counts = ", ".join(f"{verdict}: {count}" for verdict, count in board["verdict"].value_counts().items())
+    counts = "; ".join(f"{verdict}, {count}" for verdict, count in board["verdict"].value_counts().items())
     st.text(
-        f"Of {len(board)} claims, {counts}. GPT-2 Medium unless stated; effects are in percent, and negative helps."
+        f"Verdicts on {len(board)} claims: {counts}. GPT-2 Medium unless stated; effects are in percent, "
+        "and negative helps."
     )
     for column, heading in zip(
         st.columns(WIDTHS), ("Claim (section)", "Paper", "Ours (95% interval)", "Verdict"), strict=True

@@ -4,6 +4,7 @@ import time
 
 import pytest
 import streamlit as st
+from streamlit.runtime.pages_manager import PagesManager
 from streamlit.testing.v1 import AppTest
 
 from core import make_task, paper
@@ -37,6 +38,8 @@ def entry(tmp_path_factory):
 @pytest.fixture
 def visit(entry, monkeypatch):
     st.cache_resource.clear()
+    # As `st.App` does. Otherwise AppTest would run a page without `main`.
+    monkeypatch.setattr(PagesManager, "is_pages_directory_enabled", False)
     monkeypatch.setattr(hosting, "is_local", lambda _: True)
 
     def open_view(page, app=None, **query):

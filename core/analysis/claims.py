@@ -46,6 +46,10 @@ def _named(sweep: Sweep, names: Sequence[str]) -> Finding:
     return text, [name in sweep.most_helpful(TOP) and sweep.estimate(name).value < 0 for name in names]
 
 
+def _share(found: set[str], circuit: Sequence[str]) -> str:
+    return f"{len(found)}/{len(circuit)} (MLPs: {sum(name.startswith('mlp') for name in found)})"
+
+
 class _Findings:
     """One method a claim: what we measured, and which of the claim's checks pass."""
 
@@ -155,7 +159,7 @@ class _Findings:
     def after_repair(self) -> Finding:
         found = intervention.downstream(self.study(), [paper.REPAIR])
         wrong, right, times = found.change("to_wrong"), found.change("to_right"), found.attribution_ratio
-        text = f"{wrong:+.1f}; {right:+.1f}; {times:.1f} times; {found.correlation:.2f}"
+        text = f"{wrong:+.1f}; {right:+.1f}; {times:.1f} times in total; {found.correlation:.2f}"
         return text, [close(wrong, -8.7), close(right, 2.7), close(times, 3), close(found.correlation, 0.69)]
 
     def negative_mover_looks(self) -> Finding:
@@ -184,9 +188,7 @@ class _Findings:
 
     def greater_than(self) -> Finding:
         own, shared = self._contained(GREATER_THAN, (COLORED_OBJECTS, IOI))
-        text = "; ".join(
-            f"{len(found)}/{len(own)} ({sum(name.startswith('mlp') for name in found)} are MLPs)" for found in shared
-        )
+        text = "; ".join(_share(found, own) for found in shared)
         return text, [
             close(len(found) / len(own), papers) for found, papers in zip(shared, (4 / 18, 3 / 18), strict=True)
         ]
@@ -196,7 +198,7 @@ class _Findings:
         movers = set(self.stage(WORLD_CAPITALS, 0).most_helpful(7))
         reused = movers & {*self.circuit(COLORED_OBJECTS).members(), *self.circuit(IOI).members()}
         whole = set.union(*shared)
-        return f"{len(reused)}/7; {len(whole)}/{len(own)}", [
+        return f"{len(reused)}/7; {_share(whole, own)}", [
             close(len(reused), 4),
             close(len(whole) / len(own), 4 / 16),
         ]

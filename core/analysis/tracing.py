@@ -17,7 +17,7 @@ from .sweep import Sweep
 PAIRS = 100
 # A component joins when its interval excludes zero and its effect is at least this many percent in size.
 FLOOR = 2.0
-MAX_STEPS = 5
+MAX_STEPS = 4
 Route = tuple[str, str]
 
 

@@ -85,10 +85,10 @@ def union_diagram(table: pd.DataFrame, titles: tuple[str, str]) -> Chart:
     labels = [{"x": sum(span) / 2, "y": -0.1, "text": names[member]} for member, span in spans.items()]
     groups, boxes, top = [], [], 0.85
     for stage, in_stage in table.groupby("stage"):
-        lines = int(np.ceil(in_stage["member"].value_counts().max() / 5))
+        lines = int(np.ceil(in_stage["member"].value_counts().max() / 4))
         for member, (left, right) in spans.items():
             group = in_stage[in_stage["member"] == member].reset_index(drop=True)
-            groups.append(group.join(_grid(len(group), 5, left, right, top)))
+            groups.append(group.join(_grid(len(group), 4, left, right, top)))
             boxes.append({"x": left, "x2": right, "y": top - 0.45, "y2": top + lines - 0.25})
         labels.append({"x": 0.06, "y": top + lines / 2 - 0.35, "text": f"↑ Stage {stage}"})
         top += lines + 0.4

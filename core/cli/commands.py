@@ -185,8 +185,10 @@ def overlap(args: Namespace) -> Output:
 
 
 def trace(args: Namespace) -> Output:
-    study = study_for(args)
+    lab = lab_for(args)
+    study, started = study_for(args, lab), time.perf_counter()
     traced = tracing.trace(study, args.floor, args.steps)
+    seconds = time.perf_counter() - started - lab.loading_seconds
     role = dict(zip(traced.components, rules.role_of(study, pd.Series(traced.components)), strict=True))
     senders = [tracing.clear_senders(Sweep(result), args.floor) for result in traced.study.get_all(traced.trail)]
     steps = [{**vars(step), "senders": found} for step, found in zip(traced.trail, senders, strict=True)]
@@ -199,7 +201,13 @@ def trace(args: Namespace) -> Output:
         f"{len(traced.components)} components keep {traced.faithfulness:.0f%} of the behaviour on "
         f"{traced.fresh_pairs} fresh pairs"
     )
-    data = {"n": len(traced.study.dataset), "components": traced.components, "roles": role, "steps": steps}
+    data = {
+        "n": len(traced.study.dataset),
+        "components": traced.components,
+        "roles": role,
+        "steps": steps,
+        "seconds": seconds,
+    }
     return data | {"faithfulness": traced.faithfulness.value, "trail": link.write_trail(traced.trail)}, "\n".join(lines)
 
 

@@ -100,7 +100,7 @@ def build_parser() -> ArgumentParser:
 
     trace = command("trace", "find a circuit automatically")
     trace.add_argument("--floor", type=float, default=2.0, help="the smallest effect that counts, in percent")
-    trace.add_argument("--steps", type=int, default=5, help="the most steps")
+    trace.add_argument("--steps", type=int, default=4, help="the most steps")
 
     repair = command("repair", "search for heads to force onto the wrong options")
     repair.add_argument("--heads", type=int, default=4)

@@ -1,7 +1,9 @@
-"""How much work goes through the device at once."""
+"""How much memory the engine takes: the size of batches and tiles, and giving pages back."""
 
 from __future__ import annotations
 
+import ctypes
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -23,3 +25,9 @@ class Budget:
 
     def halved(self) -> Budget:
         return Budget(max(1, self.batch_tokens // 2), max(1, self.tile_rows // 2))
+
+
+def release_free_memory() -> None:
+    """glibc keeps freed pages between long-lived tensors, which adds up to a gigabyte over a long run."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -29,6 +29,7 @@ from ..tasks.dataset import TokenPair
 from ..tasks.vocabulary import vocabulary_of
 from . import reading
 from .batch import Batch, PrefixCache, group
+from .budget import release_free_memory
 from .editing import Means, audition, sum_heads
 from .patching import path_patch
 from .probing import probe
@@ -51,7 +52,9 @@ class Engine:
         weights = self.weights
         while True:
             try:
-                return (yield from self._measure_in_batches(request, pairs))
+                rows = yield from self._measure_in_batches(request, pairs)
+                release_free_memory()
+                return rows
             except torch.OutOfMemoryError:
                 if weights.budget == weights.budget.halved():
                     raise InputError(

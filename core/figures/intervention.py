@@ -87,11 +87,11 @@ def movers(study: Study, edits: Edits, quantity: str) -> Figure:
     """The movers' `to_right`, `to_wrong` or `attribution`, before and after."""
     found = intervention.downstream(study, edits)
     table, change = found.by_mover(quantity), found.change(quantity)
-    subject = {"to_right": "the right answer", "to_wrong": "the more attended wrong one"}.get(quantity)
+    subject = {"to_right": "the right answer", "to_wrong": "the more attended wrong option"}.get(quantity)
     sentence = (
         f"Attention to {subject} changes by {change:+.1f} points."
         if subject
-        else f"Their attribution changes by {change:+.2f} a head."
+        else f"The movers' attribution changes by {change:+.2f} a head."
     )
     return Figure(
         sentence,
@@ -112,8 +112,7 @@ def movers_by_tag(study: Study, edits: Edits, tag: str) -> Figure:
     table = found.change_by_tag(tag)
     top = table.loc[table["value"].abs().idxmax()]
     return Figure(
-        f"By {tag}, the movers' attention changes most for {top['label']}: "
-        f"{top['value']:+.1f} points to {top['series']}.",
+        f"The movers' attention changes most at {tag} {top['label']}: {top['value']:+.1f} points to {top['series']}.",
         table,
         plots.bars(table, "Change in the movers' attention (points)", {RIGHT: BLUE, WRONG: ORANGE}, side_by_side=True),
         f"{_right_before(found, study)}; 95% intervals.",

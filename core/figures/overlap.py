@@ -37,12 +37,15 @@ def union_circuit(comparison: Comparison) -> Figure:
     overlap = comparison.overlap()
     table = overlap.components().query("member != 'neither'").reset_index()
     on_a, on_b = (role_of(study, table["component"]) for study in (comparison.a, comparison.b))
-    # A shared head takes its role from the task where it has one.
-    use_b = (table["member"] == "b") | ((table["member"] == "both") & (on_a == NO_ROLE))
+    # A shared head takes its role from the task that it matters more to, if it has one there.
+    prefers_b = (on_a == NO_ROLE) | ((table["difference"] < 0) & (on_b != NO_ROLE))
+    use_b = (table["member"] == "b") | ((table["member"] == "both") & prefers_b)
     table = table.assign(role=np.where(use_b, on_b, on_a))[["component", "stage", "member", "role"]]
+    estimate = overlap.estimate()
+    share = f"{estimate:.0f%}" if estimate.low < estimate.high else f"{estimate.value:.0f}%"
     return Figure(
         f"{overlap.a.title} and {overlap.b.title} share {len(overlap.shared)} of the {len(overlap.union)} "
-        f"{'components' if comparison.mlps else 'heads'} in either circuit: {overlap.estimate():.0f%}.",
+        f"{'components' if comparison.mlps else 'heads'} in either circuit: {share}.",
         table,
         diagrams.union_diagram(table, (overlap.a.title, overlap.b.title)),
         f"{_note(overlap)}. Stage 1 writes to the logits, and each later stage feeds the one above.",
@@ -108,7 +111,7 @@ def overlap_curve(comparison: Comparison) -> Figure:
     overlap = comparison.overlap()
     table = overlap.curve()
     here = table[table["x"] == overlap.percent].set_index("series")["value"]
-    references = " and ".join(f"{value:.0f}% for {name}" for name, value in here.iloc[1:].items())
+    references = " and ".join(f"{value:.0f}% for {name.split(',')[0]}" for name, value in here.iloc[1:].items())
     return Figure(
         f"At {overlap.percent:g}% the overlap is {here.iloc[0]:.0f}%, against {references}.",
         table,
