@@ -133,7 +133,7 @@ def test_figures_and_the_report_download(new_tab, laptop):
     tab = new_tab().open(f"{laptop.url}/patching?head=15.14")
     tab.sees("The largest effects")
     tab.press("Export")
-    tab.sees("figure = figures.effects(")
+    expect(tab.page.locator("body")).to_contain_text("figure = figures.effects(")
     assert "n = 1,000 pairs" in download(tab, "SVG").read_text()
     assert download(tab, "PNG").read_bytes().startswith(b"\x89PNG")
     assert len(download(tab, "CSV").read_text().splitlines()) == 4 + 1 + 24 * 17

@@ -38,7 +38,7 @@ def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selecte
     if figure.caveat and figure.caveat not in me.offered:
         me.offered.add(figure.caveat)
         st.warning(literal(figure.caveat))
-    with st.container(horizontal=True, gap="xsmall", wrap=False):
+    with st.container(horizontal=True, gap="xsmall"):
         st.caption(literal(figure.note))
         _export_menu(figure, name)
 

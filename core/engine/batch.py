@@ -14,6 +14,7 @@ from .forward import KeysValues, Stream, Window
 from .prefixes import keys_and_values, pad_left
 from .weights import Weights
 
+Scorer = Callable[[Stream], Float[Tensor, "pair variant"]]
 PrefixCache = MutableMapping[tuple[int, ...], KeysValues]
 # Logits over the whole vocabulary are made for this many rows at a time.
 LOGIT_ROWS = 128
@@ -87,25 +88,29 @@ class Batch:
     def logits(self, final: Stream) -> Float[Tensor, "pair vocabulary"]:
         return self.weights.unembed(self.weights.final_norm(final[:, 0, -1]))
 
-    def scorer(self, base: Stream) -> Callable[[Stream], Float[Tensor, "pair variant"]]:
+    def scorer(self, base: Stream) -> Scorer:
         """The task's metric, for final residual streams that are variants of `base`."""
-        norm, unembed = self.weights.final_norm, self.weights.unembed
         if self.pairs[0].metric == "logit difference":
-            return lambda final: (norm(final[:, :, -1]) * self.direction[:, None]).sum(-1)
-
-        base_x, base_logits = norm(base[:, :, -1]), self.logits(base)
-        signs = torch.zeros_like(base_logits)
+            return lambda final: (self.weights.final_norm(final[:, :, -1]) * self.direction[:, None]).sum(-1)
+        signs = torch.zeros(len(self.pairs), 1, len(self.weights.unembed.weight), device=self.weights.device)
         for row, pair in enumerate(self.pairs):
-            signs[row, list(pair.right)], signs[row, list(pair.wrong)] = 1, -1
+            signs[row, 0, list(pair.right)], signs[row, 0, list(pair.wrong)] = 1, -1
+        return self.vocabulary_scorer(base, lambda logits: logits.softmax(-1).mul_(signs).sum(-1))
 
-        def probability_difference(final: Stream) -> Float[Tensor, "pair variant"]:
+    def vocabulary_scorer(
+        self, base: Stream, score: Callable[[Float[Tensor, "pair variant vocabulary"]], Tensor]
+    ) -> Scorer:
+        """For a score that needs every token's logit."""
+        norm, unembed = self.weights.final_norm, self.weights.unembed
+        base_x, base_logits = norm(base[:, :, -1]), self.logits(base)[:, None]
+
+        def scorer(final: Stream) -> Float[Tensor, "pair variant"]:
             if final is base:
-                return (base_logits.softmax(-1) * signs).sum(-1, keepdim=True)
+                return score(base_logits)
             moves = (norm(final[:, :, -1]) - base_x).split(max(1, LOGIT_ROWS // len(self.pairs)), dim=1)
-            logits = (unembed.change(move).add_(base_logits[:, None]) for move in moves)
-            return torch.cat([part.softmax(-1).mul_(signs[:, None]).sum(-1) for part in logits], dim=1)
+            return torch.cat([score(unembed.change(move).add_(base_logits)) for move in moves], dim=1)
 
-        return probability_difference
+        return scorer
 
     def metric(self, final: Stream) -> Float[Tensor, " pair"]:
         return self.scorer(final)(final)[:, 0]
