@@ -171,7 +171,7 @@ class Probe(Measurement):
 class Audition(Measurement):
     """Force the `chosen` heads onto the wrong options, and with them each of the `candidates` in turn.
 
-    Gives `base` and `score[candidate]`: the log-probability of the answer.
+    Gives `base` and `score[candidate]`: the log-odds of the answer against the other options.
     """
 
     candidates: tuple[str, ...]

@@ -106,8 +106,8 @@ def test_auditions_equal_the_reference(tiny_model, tiny_lab):
     found = study.get(trial)["score"]
     for row, one in enumerate(references(study)):
         for column, head in enumerate(trial.candidates):
-            logits = one.edited_logits([Edit("force", (head, "1.1"), "WRONG")])[0, -1]
-            assert found[row, column] == pytest.approx(logits.log_softmax(0)[one.pairs[0].right[0]].item(), abs=1e-4)
+            options = one.edited_logits([Edit("force", (head, "1.1"), "WRONG")])[0, -1, list(one.pairs[0].options)]
+            assert found[row, column] == pytest.approx((options[0] - options[1:].logsumexp(0)).item(), abs=1e-4)
 
 
 def test_the_repair_is_chosen_without_the_held_out_pairs(tiny):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from .. import paper
 from ..edits import Edit
@@ -37,6 +38,11 @@ def force_onto_wrong(heads: list[str]) -> Edit:
     return Edit("force", tuple(heads), (WRONG,))
 
 
+def _smooth_score(log_odds: Float[np.ndarray, "pair *head"]) -> Float[np.ndarray, "*head"]:
+    """The answer's mean log-probability among the options. It keeps rising after accuracy has saturated."""
+    return -np.logaddexp(0, -log_odds.astype(float)).mean(0)
+
+
 def search(study: Study, heads: int = HEADS) -> Repair:
     """Greedy: add the head that most raises the score on the search pairs. Held-out pairs are only reported on."""
     names = study.model.head_names
@@ -49,9 +55,7 @@ def search(study: Study, heads: int = HEADS) -> Repair:
     for _ in range(heads):
         trial = Audition(tuple(name for name in names if name not in chosen), tuple(chosen))
         result = searching.get(trial)
-        # Log-probability keeps rising after accuracy has saturated. It is over the whole vocabulary, as accuracy
-        # is: scored among the options alone, the search picks heads that push the prediction outside them.
-        rounds.append(result["score"].mean(0, dtype=float) - result["base"].mean(dtype=float))
+        rounds.append(_smooth_score(result["score"]) - _smooth_score(result["base"]))
         chosen.append(trial.candidates[int(rounds[-1].argmax())])
 
     sets = [Evaluate((force_onto_wrong(chosen[:count]),) if count else ()) for count in range(heads + 1)]

@@ -14,7 +14,6 @@ from .forward import KeysValues, Stream, Window
 from .prefixes import keys_and_values, pad_left
 from .weights import Weights
 
-Scorer = Callable[[Stream], Float[Tensor, "pair variant"]]
 PrefixCache = MutableMapping[tuple[int, ...], KeysValues]
 # Logits over the whole vocabulary are made for this many rows at a time.
 LOGIT_ROWS = 128
@@ -88,29 +87,25 @@ class Batch:
     def logits(self, final: Stream) -> Float[Tensor, "pair vocabulary"]:
         return self.weights.unembed(self.weights.final_norm(final[:, 0, -1]))
 
-    def scorer(self, base: Stream) -> Scorer:
+    def scorer(self, base: Stream) -> Callable[[Stream], Float[Tensor, "pair variant"]]:
         """The task's metric, for final residual streams that are variants of `base`."""
-        if self.pairs[0].metric == "logit difference":
-            return lambda final: (self.weights.final_norm(final[:, :, -1]) * self.direction[:, None]).sum(-1)
-        signs = torch.zeros(len(self.pairs), 1, len(self.weights.unembed.weight), device=self.weights.device)
-        for row, pair in enumerate(self.pairs):
-            signs[row, 0, list(pair.right)], signs[row, 0, list(pair.wrong)] = 1, -1
-        return self.vocabulary_scorer(base, lambda logits: logits.softmax(-1).mul_(signs).sum(-1))
-
-    def vocabulary_scorer(
-        self, base: Stream, score: Callable[[Float[Tensor, "pair variant vocabulary"]], Tensor]
-    ) -> Scorer:
-        """For a score that needs every token's logit."""
         norm, unembed = self.weights.final_norm, self.weights.unembed
-        base_x, base_logits = norm(base[:, :, -1]), self.logits(base)[:, None]
+        if self.pairs[0].metric == "logit difference":
+            return lambda final: (norm(final[:, :, -1]) * self.direction[:, None]).sum(-1)
 
-        def scorer(final: Stream) -> Float[Tensor, "pair variant"]:
+        base_x, base_logits = norm(base[:, :, -1]), self.logits(base)
+        signs = torch.zeros_like(base_logits)
+        for row, pair in enumerate(self.pairs):
+            signs[row, list(pair.right)], signs[row, list(pair.wrong)] = 1, -1
+
+        def probability_difference(final: Stream) -> Float[Tensor, "pair variant"]:
             if final is base:
-                return score(base_logits)
+                return (base_logits.softmax(-1) * signs).sum(-1, keepdim=True)
             moves = (norm(final[:, :, -1]) - base_x).split(max(1, LOGIT_ROWS // len(self.pairs)), dim=1)
-            return torch.cat([score(unembed.change(move).add_(base_logits)) for move in moves], dim=1)
+            logits = (unembed.change(move).add_(base_logits[:, None]) for move in moves)
+            return torch.cat([part.softmax(-1).mul_(signs[:, None]).sum(-1) for part in logits], dim=1)
 
-        return scorer
+        return probability_difference
 
     def metric(self, final: Stream) -> Float[Tensor, " pair"]:
         return self.scorer(final)(final)[:, 0]

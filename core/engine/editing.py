@@ -126,12 +126,19 @@ class _CandidatePass(EditedPass):
 
 
 def audition(batch: Batch, trial: Audition) -> Generator[None, None, dict[str, Tensor]]:
+    weights = batch.weights
     edits = [Edit("force", trial.chosen, (WRONG,))] if trial.chosen else []
     base = EditedPass(batch, edits, {}, record=EVERYTHING)
-    rows, answers = list(range(len(batch.pairs))), [pair.right[0] for pair in batch.pairs]
-    final, scores = base.run(batch.clean), []
-    score = batch.vocabulary_scorer(final, lambda logits: logits.log_softmax(-1)[rows, :, answers])
+
+    def log_odds(final: Stream) -> Float[Tensor, "pair variant"]:
+        x = weights.final_norm(final[:, :, -1])
+        logits = [x[row] @ weights.unembed.weight[list(pair.options)].T for row, pair in enumerate(batch.pairs)]
+        return torch.stack([options[:, 0] - options[:, 1:].logsumexp(-1) for options in logits])
+
+    base_score, scores = log_odds(base.run(batch.clean)), []
     for tile in variant_tiles(len(trial.candidates), base.window):
-        scores.append(score(_CandidatePass(batch, edits, base.trace, trial.candidates[tile.start : tile.stop]).sweep()))
+        scores.append(
+            log_odds(_CandidatePass(batch, edits, base.trace, trial.candidates[tile.start : tile.stop]).sweep())
+        )
         yield
-    return {"base": score(final)[:, 0], "score": torch.cat(scores, dim=1)}
+    return {"base": base_score[:, 0], "score": torch.cat(scores, dim=1)}
