@@ -14,7 +14,8 @@ SOURCES = ("Standard stages", "My trail", "Traced automatically")
 
 study, work = current_study(), visitor.work()
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    other_key = choose_other(study, allow_same=True)
+    # A task can be compared with itself once one of its circuits is not the standard one.
+    other_key = choose_other(study, allow_same=bool({"first", "second"} & work.settings.keys()))
     percent, remember = settings.setting("top", [step / 2 for step in range(1, 21)], PAPER_PERCENT)
     st.slider("Top % of heads a stage", 0.5, 10.0, step=0.5, format="%.1f", width=260, **remember)
     with st.popover("Circuits"):

@@ -81,6 +81,12 @@ def test_an_edit_that_cannot_apply_names_the_cause(tiny, edit, cause):
         tiny.get(Evaluate((edit(),)))
 
 
+def test_the_corrupted_run_undoes_an_earlier_edit_before_diff(tiny):
+    assert (
+        assert_edits_match(tiny, [Edit("zero", "0.1", at="ALL"), Edit("corrupted", "1.0,1.2", at="ALL")], 1e-4) > 1e-3
+    )
+
+
 def test_renormalising_what_an_earlier_edit_emptied_is_refused(tiny):
     both = Edit("force", "1.1", "S1"), Edit("block", "1.1", "S1", renormalise=True)
     with pytest.raises(InputError, match="attends only to the blocked tokens"):

@@ -36,7 +36,8 @@ def entry(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(entry, monkeypatch):
+def visit(entry, monkeypatch, tmp_path):
+    monkeypatch.setenv("CIRCUIT_REUSE_CACHE", str(tmp_path))
     st.cache_resource.clear()
     # As `st.App` does. Otherwise AppTest would run a page without `main`.
     monkeypatch.setattr(PagesManager, "is_pages_directory_enabled", False)

@@ -43,7 +43,9 @@ def assert_same(stored, fresh):
             gap = np.abs(fresh["clean"] - fresh["corrupted"]).mean() if "clean" in fresh.rows else 1
             np.testing.assert_allclose(kept, array, atol=0.002 * gap + 0.001, rtol=0.005, err_msg=label)
         else:
-            np.testing.assert_allclose(kept, array, atol=0.02 if name == "score" else 0.002, rtol=0.002, err_msg=label)
+            # Scores come from bfloat16, and writes are stored in steps of 1/64.
+            slack = 0.02 if name in ("score", "writes") else 0.002
+            np.testing.assert_allclose(kept, array, atol=slack, rtol=0.002, err_msg=label)
 
 
 @pytest.mark.parametrize(

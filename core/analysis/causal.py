@@ -67,12 +67,14 @@ def knockouts(studies: Sequence[Study], overlap: Overlap) -> pd.DataFrame:
     shared, union = _heads(overlap.shared), _heads(overlap.union)
     groups = {"the shared heads": shared}
     for circuit in (overlap.a, overlap.b):
-        groups[f"{circuit.title}'s own"] = [h for h in _heads(circuit.members(overlap.percent)) if h not in shared]
+        groups[f"the heads of {circuit.title} alone"] = [
+            h for h in _heads(circuit.members(overlap.percent)) if h not in shared
+        ]
     conditions: dict[str, Sequence[Collection[str]]] = {}
     for name, heads in groups.items():
         if heads:
             conditions[f"{name} ({len(heads)})"] = [heads]
-            conditions[f"random, like {name}"] = _random_sets(studies[0], heads, union)
+            conditions[f"random, like {name.removeprefix('the heads of ')}"] = _random_sets(studies[0], heads, union)
     return pd.concat([what_is_left(study, conditions) for study in studies], ignore_index=True)
 
 
@@ -81,7 +83,7 @@ def transfer(studies: Sequence[Study], overlap: Overlap) -> pd.DataFrame:
     conditions: dict[str, Sequence[Collection[str]]] = {}
     for circuit in (overlap.a, overlap.b):
         heads = _heads(circuit.members(overlap.percent))
-        conditions[f"{circuit.title}'s circuit ({len(heads)})"] = [_others(studies[0], heads)]
+        conditions[f"the {circuit.title} circuit ({len(heads)})"] = [_others(studies[0], heads)]
         random_heads = stand_ins(studies[0].model, heads, heads, draw=0).values()
-        conditions[f"random, like {circuit.title}'s"] = [_others(studies[0], set(random_heads))]
+        conditions[f"random, like {circuit.title}"] = [_others(studies[0], set(random_heads))]
     return pd.concat([what_is_left(study, conditions) for study in studies], ignore_index=True)

@@ -335,7 +335,7 @@ CLAIMS = (
     ),
     Claim("19.15 over-copies brown", "E", "brown most of all", _F.brown, "roles", {"head": "19.15", "card": "Writing"}),
     Claim(
-        "Greater-Than's circuit within Colored Objects'; within IOI's",
+        "Greater-Than: the share of its circuit in Colored Objects; in IOI",
         "H.1",
         "4/18; 3/18",
         _F.greater_than,

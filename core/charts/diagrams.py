@@ -66,7 +66,7 @@ def trail_diagram(table: pd.DataFrame) -> Chart:
     nodes["sign"] = np.where(nodes["effect"] < 0, *SIGN_COLOURS)
     depth = top - 0.8
     links = _placed(pd.DataFrame(edges, columns=["x", "y", "x2", "y2", "width"]), depth).mark_rule(
-        color=GREY, opacity=0.45
+        color=GREY, opacity=0.45 if len(nodes) < 25 else 0.18
     )
     with_roles = "role" in nodes
     colour = _role_colour(nodes, 2) if with_roles else by_name("sign", SIGN_COLOURS)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import cached_property
 
 import torch
+from cachetools import LRUCache
 from jaxtyping import Float
 from torch import Tensor
 
@@ -70,6 +71,7 @@ class Batch:
         wanted = [pair.clean[:-1] or pair.clean for pair in self.pairs]
         found = {prompt: self._cache[prompt] for prompt in wanted if prompt in self._cache}
         if missing := [prompt for prompt in dict.fromkeys(wanted) if prompt not in found]:
+            self._make_room(sum(map(len, missing)))
             found |= zip(missing, keys_and_values(self.weights, missing), strict=True)
             for prompt in missing:
                 try:
@@ -77,6 +79,13 @@ class Batch:
                 except ValueError:  # Larger than the whole cache.
                     break
         return [found[prompt] for prompt in wanted]
+
+    def _make_room(self, tokens: int) -> None:
+        """Evict before computing and not after, which takes a batch off the peak."""
+        weights, cache = self.weights, self._cache
+        needed = tokens * len(weights.blocks) * 2 * weights.kv_heads * weights.d_head * 4
+        while isinstance(cache, LRUCache) and cache and cache.currsize + needed > cache.maxsize:
+            cache.popitem()
 
     @cached_property
     def direction(self) -> Float[Tensor, "pair d"]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 
 import torch
 from jaxtyping import Float
@@ -62,7 +63,8 @@ class EditedPass(Pass):
             _Placed(
                 edit,
                 _by_layer(edit.heads),
-                batch.mask(edit.queries)[:, start:] * edit.strength,
+                # Before DIFF the corrupted run still undoes what another edit has changed there.
+                batch.mask(edit.queries if edit.to else methodcaller("find", edit.at))[:, start:] * edit.strength,
                 batch.mask(edit.keys)[:, None, None, None],
             )
             for edit in edits

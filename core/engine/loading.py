@@ -16,13 +16,15 @@ from ..models import ModelInfo
 from ..tasks.dataset import TokenPair
 from ..tasks.vocabulary import vocabulary_of
 from .batch import Batch
-from .forward import Pass
+from .forward import Pass, Trace
 from .linear import has_bfloat16
 from .weights import Weights
 
 CHECK_PROMPT = "When Ruth and Simon left the hotel, Ruth passed the key to"
 # In log-probability. A wrong architecture is off by whole units; float32 noise on Pythia reaches hundredths.
 CHECK_TOLERANCE = 0.1
+# Pythia's attention scores reach 100,000, and magnify bfloat16's rounding past the tolerance. GPT-2's stay far below.
+BFLOAT16_SCORES = 10_000
 # While loading, the bridge's float32 weights and the engine's copy exist together.
 BYTES_PER_PARAMETER = 9
 
@@ -77,16 +79,26 @@ def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool 
 
     # A window of two tokens checks the cached path as well as the plain one.
     batch = Batch(weights, [TokenPair(prompt, prompt)], {})
-    found = batch.logits(Pass(batch.window(len(prompt) - 2)).run(batch.clean))[0].log_softmax(-1).cpu()
+    run = Pass(batch.window(len(prompt) - 2), record=("q", "k"))
+    found = batch.logits(run.run(batch.clean))[0].log_softmax(-1).cpu()
     if not (error := (found - expected).abs().max().item()) <= CHECK_TOLERANCE:
         raise InputError(
             f"{info.title} is refused on {device}: the engine and TransformerLens disagree by {error:.2g} in "
             "log-probability on a test prompt. The model has a feature, or the device a fault, that the engine lacks."
         )
-    if has_bfloat16(device) and not float32:
+    if has_bfloat16(device) and not float32 and _attention_scale(weights, run.trace) < BFLOAT16_SCORES:
         weights.add_bfloat16()  # Only now that the bridge's memory is free.
     weights.fit_budget()
     return weights
+
+
+def _attention_scale(weights: Weights, trace: Trace) -> float:
+    """A bound on the size of the attention scores in the recorded run."""
+
+    def longest(layer: int, name: str) -> float:
+        return float(trace[layer, name].unflatten(-1, (-1, weights.d_head)).norm(dim=-1).max())
+
+    return max(longest(layer, "q") * longest(layer, "k") for layer in range(len(weights.blocks))) / weights.d_head**0.5
 
 
 def _check_memory(info: ModelInfo, device: torch.device) -> None:

@@ -155,7 +155,7 @@ def edit_correlation(study: Study, edits: Edits) -> Figure:
 def repair_gains(study: Study) -> Figure:
     found = repair.search(study)
     best = found.gains.nlargest(3, "gain")
-    colour = maps.scaled(found.gains, "gain", "Gain in the answer's log-probability", ends=(ORANGE, BLUE))
+    colour = maps.scaled(found.gains, "gain", "Gain in log-probability among the options", ends=(ORANGE, BLUE))
     return Figure(
         f"Forced alone onto the wrong options, {', '.join(best['component'])} help most.",
         found.gains,
@@ -174,7 +174,8 @@ def repair_curve(study: Study) -> Figure:
         else pd.concat([curve, found.papers.assign(series="the paper's four")], ignore_index=True)
     )
     reached = ", ".join(
-        f"{curve['value'][count]:.1f}% with {count}" for count in sorted({min(4, len(found.heads)), len(found.heads)})
+        f"{curve['value'][count]:.1f}% with {count} heads"
+        for count in sorted({min(4, len(found.heads)), len(found.heads)})
     )
     papers = "" if found.papers is None else f" The paper's four reach {found.papers['value'][0]:.1f}%."
     colours = {
@@ -183,7 +184,7 @@ def repair_curve(study: Study) -> Figure:
         if name in set(table["series"])
     }
     return Figure(
-        f"Held-out accuracy goes from {curve['value'][0]:.1f}% to {reached} heads.{papers}",
+        f"Held-out accuracy goes from {curve['value'][0]:.1f}% to {reached}.{papers}",
         table,
         plots.lines(table, "Heads edited", "Accuracy (%)", colours, points=True),
         f"{on_pairs(curve['pairs'][0], study)} that the search never saw. In order: {', '.join(found.heads)}.",

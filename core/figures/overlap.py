@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..analysis import causal, scale
+from ..analysis import accuracy, causal, scale
 from ..analysis import overlap as measures
 from ..analysis.comparison import Comparison, circuit_of
 from ..analysis.overlap import DRAWS, PAPER_PERCENT, Overlap
 from ..analysis.roles import NO_ROLE, role_of, roles
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colours
+from ..measurements import Evaluate
 from ..study import Study
-from ..tasks import PAPER_TASKS
+from ..tasks import COLORED_OBJECTS, IOI, PAPER_TASKS
 from .figure import Figure, figure
 
 
@@ -212,7 +213,7 @@ def _causal(table: pd.DataFrame, sentence: str, method: str) -> Figure:
 def knockouts(comparison: Comparison) -> Figure:
     table = causal.knockouts(comparison.studies, comparison.overlap())
     first = table[table["label"] == table["label"][0]]
-    left = " and ".join(f"{row.value:.0f}% of {row.series}" for row in first.itertuples())
+    left = " and ".join(f"{row.value:z.0f}% of {row.series}" for row in first.itertuples())
     method = (
         f"Heads take their output from the corrupted run. Random bars average {causal.RANDOM_SETS} sets of other "
         "heads from the same layers."
@@ -225,7 +226,7 @@ def transfer(comparison: Comparison) -> Figure:
     table = causal.transfer(comparison.studies, comparison.overlap())
     real = table[~table["label"].str.startswith("random, like")].groupby("label", sort=False)
     kept = [
-        f"{label} keeps {' and '.join(f'{row.value:.0f}% of {row.series}' for row in rows.itertuples())}"
+        f"{label} keeps {' and '.join(f'{row.value:z.0f}% of {row.series}' for row in rows.itertuples())}"
         for label, rows in real
     ]
     return _causal(
@@ -239,6 +240,7 @@ def transfer(comparison: Comparison) -> Figure:
 def top_heads(study: Study) -> Figure:
     """The ten heads with the largest effect on the logits, for Colored Objects and IOI."""
     table = scale.top_heads(study.lab, study.model.name)
+    unable = [task.title for task in (COLORED_OBJECTS, IOI) if accuracy.inability(study.on(task).get(Evaluate()))]
     labels = (
         table["task"].str.replace("Colored Objects", "Colors")
         + " "
@@ -248,7 +250,8 @@ def top_heads(study: Study) -> Figure:
     shown = table[["component", "task"]].assign(label=labels, value=table["effect"], series=table["role"])
     colours = {role: colour for role, colour in ROLE_COLOURS.items() if role in set(table["role"])}
     return Figure(
-        f"{study.model.title}: {table['shared'].sum() // 2} of the top {scale.TOP} are shared (★).",
+        f"{study.model.title}: {table['shared'].sum() // 2} of the top {scale.TOP} are shared (★)."
+        + "".join(f" It cannot do {title}." for title in unable),
         table,
         plots.bars(shown, "Effect on the logits (%)", colours, row_height=18, legend_columns=2),
         f"n = {table['pairs'].min():,} pairs a task.",
