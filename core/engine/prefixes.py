@@ -39,7 +39,8 @@ class _PrefixPass(Pass):
         self.found = [torch.empty(*shape, len(prompt), weights.d_head, device=weights.device) for prompt in prompts]
         # A tree of the prompts: a node is its parent and a token. `sources` has each node's first place in the batch.
         nodes: dict[tuple[int, int], int] = {}
-        sources, places = [], []
+        sources: list[int] = []
+        places: list[int] = []
         for prompt, padding in zip(prompts, window.padding, strict=True):
             places += [0] * padding
             node = -1
