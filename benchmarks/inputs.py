@@ -80,10 +80,13 @@ def features() -> Rows:
         yield f"`{name}`, from shipped results", f"{command(name)['wall']:.1f} s"
 
 
-def searches() -> Rows:
+def traces() -> Rows:
     for task in ("colored-objects", "ioi"):
         run = command("trace", *MEDIUM, "--task", task, "--no-cache")
         spent = f"{run['seconds']:.0f} s; {run['wall']:.0f} s and {run['peak']:.1f} GB with loading and roles"
         yield f"`trace --no-cache`, {task}, with faithfulness", spent, "300 s"
+
+
+def repair() -> Rows:
     run = command("repair", *MEDIUM, "--task", "colored-objects", "--heads", 8, "--no-cache")
     yield "`repair --heads 8 --no-cache`", f"{run['wall']:.0f} s, {run['peak']:.1f} GB", "300 s"

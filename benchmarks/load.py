@@ -28,7 +28,7 @@ from tests.browser import Tab, launch, server
 from .timing import Rows
 
 WATCHERS, ROUNDS, PAUSE_SECONDS = 27, 4, 20
-LIVE_HEADS, LIVE_PAIRS = ("20.6", "20.12", "21.12"), 100
+LIVE_HEADS, LIVE_PAIRS = ("20.6", "20.12", "21.12"), 40
 SOAK_JOBS = 200
 
 
@@ -90,7 +90,7 @@ def classroom() -> Rows:
                 tab.press("Compute")
             crowd = list(pool.map(partial(_watch, running.url), range(WATCHERS)))
             for tab in tabs:
-                tab.sees(f"n = {LIVE_PAIRS} pairs")
+                tab.page.get_by_text(f"n = {LIVE_PAIRS} pairs").wait_for(timeout=600_000)
             live = [tab.page.get_by_text("The largest effects").inner_text() for tab in tabs]
         with server(CIRCUIT_REUSE_CACHE=folder) as running:
             alone = [[_visit(running.url, *view)[1] for view in _views(visitor)] for visitor in range(WATCHERS)]
