@@ -79,7 +79,7 @@ class Worker:
         self._changed = threading.Condition()
         self._stepping, self._closed = threading.Lock(), False
         threading.Thread(target=self._serve, name="model-worker", daemon=True).start()
-        atexit.register(self._close)
+        atexit.register(self.close)
 
     def submit(self, key: Hashable, title: str, work: Callable[[], object], visitor: str) -> Job:
         """Start the job, or join the one with this key."""
@@ -115,10 +115,11 @@ class Worker:
             running, waiting = self._schedule()
             return waiting.index(job) + 1 if job in waiting and running else 0
 
-    def _close(self) -> None:
+    def close(self) -> None:
         """Python aborts if it exits while the thread is inside torch, so wait for the step in hand to end."""
         self._closed = True
-        self._stepping.acquire(timeout=30)
+        if self._stepping.acquire(timeout=30):
+            self._stepping.release()
 
     def _schedule(self) -> tuple[list[Job], list[Job]]:
         now = time.monotonic()

@@ -51,7 +51,9 @@ def visit(entry, monkeypatch, tmp_path):
         assert not app.exception
         return app
 
-    return open_view
+    yield open_view
+    # A job left running would call the engine during other tests.
+    resources.worker().close()
 
 
 @pytest.fixture

@@ -57,6 +57,7 @@ def rig(monkeypatch, tiny_model):
     rig = Rig(monkeypatch, tiny_model())
     yield rig
     rig.gate.release(10_000)
+    rig.worker.close()
 
 
 def test_a_job_reports_progress_and_gives_the_numbers_of_a_direct_run(rig, tiny):
