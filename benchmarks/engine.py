@@ -13,7 +13,7 @@ import numpy as np
 
 from core import LocalLab, Patch, open_study
 from core.analysis import circuits
-from core.store import Store
+from core.results.store import Store
 from core.study import Study
 
 from .timing import Rows, command, seconds

@@ -16,13 +16,13 @@ from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
 from core import Edit, Evaluate, Patch, figures, open_study
-from core.lab import Lab, LocalLab
-from core.link import write_trail
 from core.measurements import Attribute, Measurement, Observe
 from core.paper import STAGES
-from core.runner import Runner
-from core.store import Store
-from core.worker import Worker
+from core.results.lab import Lab, LocalLab
+from core.results.runner import Runner
+from core.results.store import Store
+from core.results.worker import Worker
+from core.sharing.link import write_trail
 from tests.browser import Tab, launch, server
 
 from .timing import Rows

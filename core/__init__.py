@@ -8,7 +8,7 @@ _HOMES = {
     "make_task": "api",
     "read_task": "api",
     "open_work": "api",
-    "LocalLab": "lab",
+    "LocalLab": "results.lab",
     "InputError": "errors",
     "Edit": "edits",
     "Patch": "measurements",

@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from .lab import Lab, LocalLab
+from .results.lab import Lab, LocalLab
+from .sharing.work import MAX_WORK_BYTES, Work, read_work
 from .study import Study
 from .tasks import task_named
 from .tasks.files import pairs_from_records, read_bytes, read_pairs
 from .tasks.own import own_task
 from .tasks.pairs import Pair, Task
-from .work import MAX_WORK_BYTES, Work, read_work
 
 
 @cache

@@ -12,10 +12,10 @@ from . import paper
 from .analysis import accuracy, heads, intervention
 from .analysis.comparison import Comparison
 from .analysis.sweep import Sweep
-from .lab import Lab
-from .link import write_edits, write_trail
 from .measurements import Evaluate, Patch
 from .models import MEDIUM
+from .results.lab import Lab
+from .sharing.link import write_edits, write_trail
 from .study import Study
 from .tasks import COLORED_OBJECTS, IOI
 

@@ -7,12 +7,13 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 
-from . import paper, shipped
+from . import paper
 from .analysis import causal, circuits, heads, intervention, repair, roles, tracing
 from .analysis.comparison import Comparison
-from .lab import Lab, NotComputedError
 from .measurements import Attribute, Evaluate, Measurement, Patch, Request
 from .models import LARGE, MEDIUM, SMALL
+from .results import shipped
+from .results.lab import Lab, NotComputedError
 from .study import Study
 from .tasks import COLORED_OBJECTS, IOI, IOI_ABC, PAPER_TASKS, TASKS
 from .tasks.pairs import Task

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from .errors import InputError
-from .lab import Lab
 from .measurements import Measurement, Request, Result
 from .models import ModelInfo
+from .results.lab import Lab
 from .tasks.dataset import Dataset
 from .tasks.pairs import Task
 from .tasks.vocabulary import InexpressibleError

@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
 from core import LocalLab, open_study
-from core.lab import Lab
-from core.shipped import SHIPPED
-from core.store import Store
+from core.results.lab import Lab
+from core.results.shipped import SHIPPED
+from core.results.store import Store
 
 from .browser import launch
 

@@ -9,7 +9,7 @@ import pytest
 
 from core import LocalLab, make_task
 from core.cli import main
-from core.work import Work
+from core.sharing.work import Work
 
 from .browser import ROOT
 

@@ -12,8 +12,8 @@ from distributed import Client
 
 from core import InputError, LocalLab, open_study
 from core.analysis import circuits
-from core.cluster import connect
-from core.store import Store
+from core.results.cluster import connect
+from core.results.store import Store
 
 from .browser import ROOT, free_port
 

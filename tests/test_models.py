@@ -17,7 +17,7 @@ from core.engine.patching import path_patch
 from core.engine.probing import probe
 from core.engine.weights import Weights
 from core.models import full_name
-from core.store import Store
+from core.results.store import Store
 
 from .tiny import save_tiny_model
 

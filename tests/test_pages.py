@@ -9,8 +9,8 @@ from streamlit.testing.v1 import AppTest
 
 from core import make_task, paper
 from core.engine import batch, loading
-from core.link import write_edits, write_trail
 from core.models import NotDownloadedError
+from core.sharing.link import write_edits, write_trail
 from core.tasks import TASKS
 from ui import hosting, resources
 from ui.text import literal

@@ -15,13 +15,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core import Comparison, Edit, InputError, Patch, export, figures, link, make_task, open_study, paper
+from core import Comparison, Edit, InputError, Patch, figures, make_task, open_study, paper
 from core.charts.prompts import attention_html, tokens_html
 from core.figures.figure import WORK_FILE
-from core.report import report
+from core.sharing import export, link
+from core.sharing.report import report
+from core.sharing.work import Work, read_work
 from core.tasks import IOI
 from core.tasks.template import EXAMPLES
-from core.work import Work, read_work
 
 from .test_edits import edits
 from .test_patching import receivers

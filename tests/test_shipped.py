@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from core import Comparison, LocalLab, figures, measurements, open_study, paper, shipped
+from core import Comparison, LocalLab, figures, measurements, open_study, paper
 from core.analysis import claims, repair, roles, tracing
-from core.lab import Lab
 from core.measurements import Request
 from core.models import LARGE, MEDIUM, SMALL
 from core.precompute import PLAN, precompute
-from core.store import Store, model_slug
+from core.results import shipped
+from core.results.lab import Lab
+from core.results.store import Store, model_slug
 from core.tasks import COLORED_OBJECTS, IOI
 from core.tasks.tokenise import tokenise
 

@@ -13,7 +13,7 @@ import pytest
 
 from core import Evaluate, LocalLab, Patch, open_study
 from core.engine.engine import Engine
-from core.store import Store
+from core.results.store import Store
 
 
 @pytest.fixture

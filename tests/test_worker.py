@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from core import Evaluate, InputError, Patch, open_study
-from core import worker as worker_module
 from core.engine import loading
 from core.engine.engine import Engine
-from core.lab import Lab
-from core.runner import Runner
-from core.store import Store
-from core.worker import Worker
+from core.results import worker as worker_module
+from core.results.lab import Lab
+from core.results.runner import Runner
+from core.results.store import Store
+from core.results.worker import Worker
 
 WAIT = 60
 

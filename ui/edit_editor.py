@@ -10,9 +10,9 @@ import streamlit as st
 from core.analysis import intervention
 from core.edits import ATTENTION_KINDS, Edit
 from core.errors import InputError
+from core.sharing.work import MAX_STEPS
 from core.study import Study
 from core.tasks.dataset import END, EVERYWHERE, WRONG
-from core.work import MAX_STEPS
 
 from . import visitor
 from .text import literal

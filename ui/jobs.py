@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from core.errors import InputError
-from core.lab import NotComputedError
 from core.models import NotDownloadedError, title_of
-from core.worker import Job
+from core.results.lab import NotComputedError
+from core.results.worker import Job
 
 from . import resources, visitor
 from .text import literal, show_error

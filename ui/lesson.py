@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import streamlit as st
 
-from core.lab import Lab
 from core.lesson import STEPS, right_choice
+from core.results.lab import Lab
 
 from . import jobs, resources, visitor
 

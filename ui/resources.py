@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import streamlit as st
 from cachetools import LRUCache, cached
 
-from core.lab import Lab
-from core.runner import Runner
-from core.shipped import SHIPPED
-from core.store import Store, user_cache
-from core.worker import Worker
+from core.results.lab import Lab
+from core.results.runner import Runner
+from core.results.shipped import SHIPPED
+from core.results.store import Store, user_cache
+from core.results.worker import Worker
 
 if TYPE_CHECKING:
     from core.download import Download

@@ -9,11 +9,11 @@ import streamlit as st
 
 from core.errors import InputError
 from core.figures.figure import WORK_FILE
-from core.lab import Lab
 from core.models import TITLES, title_of
-from core.report import report
+from core.results.lab import Lab
+from core.sharing.report import report
+from core.sharing.work import Work, read_work
 from core.study import Study
-from core.work import Work, read_work
 
 from . import hosting, jobs, resources, visitor
 from .text import literal

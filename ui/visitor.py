@@ -10,10 +10,10 @@ from typing import Any
 
 import streamlit as st
 
-from core import link
 from core.errors import InputError
-from core.work import Work
-from core.worker import Job
+from core.results.worker import Job
+from core.sharing import link
+from core.sharing.work import Work
 
 from . import hosting
 from .text import show_error

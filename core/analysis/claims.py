@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from .. import paper
-from ..lab import Lab, NotComputedError
-from ..link import write_trail
 from ..measurements import Evaluate, Patch
 from ..models import LARGE, MEDIUM, SMALL, NotDownloadedError
+from ..results.lab import Lab, NotComputedError
+from ..sharing.link import write_trail
 from ..study import Study
 from ..tasks import COLORED_OBJECTS, GREATER_THAN, IOI, WORLD_CAPITALS
 from ..tasks.pairs import Task

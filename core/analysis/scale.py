@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ..lab import Lab
 from ..measurements import Patch
+from ..results.lab import Lab
 from ..study import Study
 from ..tasks import COLORED_OBJECTS, IOI
 from .roles import roles

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import link, shipped
 from ..analysis import accuracy, intervention, tracing
 from ..analysis import repair as repairs
 from ..analysis import roles as rules
@@ -23,10 +22,12 @@ from ..analysis.sweep import Sweep, describe
 from ..components import split_names
 from ..edits import Edit, EditKind
 from ..errors import InputError
-from ..lab import Lab, LocalLab
 from ..measurements import Evaluate, Patch
 from ..models import full_name
-from ..store import Store
+from ..results import shipped
+from ..results.lab import Lab, LocalLab
+from ..results.store import Store
+from ..sharing import link
 from ..tasks import task_named
 from ..tasks.files import to_json_lines
 from ..tasks.vocabulary import vocabulary_of
@@ -254,7 +255,7 @@ def download(args: Namespace) -> Output:
 
 def precompute(args: Namespace) -> Output:
     from .. import precompute as plan
-    from ..cluster import ClusterLab, connect
+    from ..results.cluster import ClusterLab, connect
 
     folder = Path(args.out).expanduser().resolve() if args.out else shipped.SHIPPED
     # No cap: this folder is the product, and nothing in it may be evicted.

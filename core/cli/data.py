@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..api import open_study, open_work, read_task
 from ..errors import InputError
-from ..lab import LocalLab
-from ..runner import ACTIVATION_BYTES
+from ..results.lab import LocalLab
+from ..results.runner import ACTIVATION_BYTES
 from ..study import Study
 from ..tasks import TASKS, task_named
 from ..tasks.own import own_task

@@ -75,7 +75,7 @@ class Figure:
     def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
         if self.chart is None:
             return {"text/html": self.table.to_html(), "text/plain": self.sentence}
-        from ..export import to_svg
+        from ..sharing.export import to_svg
 
         return {"image/svg+xml": to_svg(self), "text/plain": self.sentence}
 

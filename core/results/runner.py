@@ -10,13 +10,13 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from .measurements import Request
-from .models import ModelInfo
+from ..measurements import Request
+from ..models import ModelInfo
+from ..tasks.dataset import Dataset, TokenPair
 from .store import Store
-from .tasks.dataset import Dataset, TokenPair
 
 if TYPE_CHECKING:
-    from .engine.engine import Engine
+    from ..engine.engine import Engine
 
 # Requests on the same pairs take turns by block, so each block's keys and values are computed once.
 BLOCK_PAIRS = 100
@@ -53,8 +53,8 @@ class Runner:
         if self.engine is None or not self.holds(model):
             started = time.perf_counter()
             model.folder  # noqa: B018 - Fails at once if the files are absent, before the slow imports.
-            from .engine.engine import Engine
-            from .engine.loading import load_weights
+            from ..engine.engine import Engine
+            from ..engine.loading import load_weights
 
             self.engine = None
             gc.collect()

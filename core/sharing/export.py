@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-from .errors import InputError
-from .figures.figure import Figure
-from .lab import NotComputedError
-from .paper import CITATION
+from ..errors import InputError
+from ..figures.figure import Figure
+from ..paper import CITATION
+from ..results.lab import NotComputedError
 
 WIDTH = 640
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from . import figures
-from .analysis.comparison import Comparison
-from .analysis.intervention import default_edits
+from .. import figures
+from ..analysis.comparison import Comparison
+from ..analysis.intervention import default_edits
+from ..study import Study
 from .export import to_report
-from .study import Study
 from .work import Work
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from .errors import InputError
+from ..errors import InputError
+from ..measurements import Request, Rows
 from .lab import Lab, LocalLab
-from .measurements import Request, Rows
 from .runner import BLOCK_PAIRS
 from .store import Store
 

@@ -9,12 +9,12 @@ import zlib
 from dataclasses import asdict
 from pathlib import Path
 
-from .models import ModelInfo
+from ..models import ModelInfo
+from ..tasks.dataset import Dataset, TokenPair
+from ..tasks.pairs import Task
 from .store import FORMAT, model_slug, write_atomically
-from .tasks.dataset import Dataset, TokenPair
-from .tasks.pairs import Task
 
-SHIPPED = Path(__file__).resolve().parent.parent / "cache"
+SHIPPED = Path(__file__).resolve().parents[2] / "cache"
 log = logging.getLogger(__name__)
 
 

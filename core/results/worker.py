@@ -14,9 +14,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
-from .errors import InputError
+from ..errors import InputError
+from ..models import ModelInfo, NotDownloadedError
 from .lab import NotComputedError
-from .models import ModelInfo, NotDownloadedError
 from .runner import Progress, Runner
 
 MAX_JOBS = 32

@@ -8,15 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+from ..errors import InputError
+from ..measurements import Request, Result
+from ..models import ModelInfo, NotDownloadedError, full_name
+from ..tasks.dataset import Dataset
+from ..tasks.pairs import Task
+from ..tasks.tokenise import tokenise
 from . import shipped
-from .errors import InputError
-from .measurements import Request, Result
-from .models import ModelInfo, NotDownloadedError, full_name
 from .runner import ACTIVATION_BYTES, Runner
 from .store import Store, user_cache
-from .tasks.dataset import Dataset
-from .tasks.pairs import Task
-from .tasks.tokenise import tokenise
 
 T = TypeVar("T")
 Compute = Callable[[Sequence[Request]], None]
@@ -80,7 +80,7 @@ class Lab:
             except NotDownloadedError as absent:
                 if self.compute is None or absent.name in fetched:
                     raise
-                from .download import download
+                from ..download import download
 
                 started = time.perf_counter()
                 download(absent.name, absent.revision)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field, replace
 
-from .components import Component
-from .edits import Edit
-from .errors import InputError
-from .measurements import Patch
-from .models import MEDIUM
-from .tasks import COLORED_OBJECTS, IOI, TASKS
-from .tasks.files import MAX_FILE_BYTES, decode
-from .tasks.own import own_task
-from .tasks.pairs import MAX_PAIRS, Pair, Task
+from ..components import Component
+from ..edits import Edit
+from ..errors import InputError
+from ..measurements import Patch
+from ..models import MEDIUM
+from ..tasks import COLORED_OBJECTS, IOI, TASKS
+from ..tasks.files import MAX_FILE_BYTES, decode
+from ..tasks.own import own_task
+from ..tasks.pairs import MAX_PAIRS, Pair, Task
 
 FORMAT = 1
 KIND = "circuit-reuse work"

@@ -26,9 +26,9 @@ import numpy as np
 from cachetools import LRUCache
 from platformdirs import user_cache_path
 
-from .measurements import Request, Result, Rows, join_rows
-from .tasks.dataset import TokenPair
-from .tasks.pairs import digest
+from ..measurements import Request, Result, Rows, join_rows
+from ..tasks.dataset import TokenPair
+from ..tasks.pairs import digest
 
 FORMAT = 1
 DISK_BYTES = 2 << 30

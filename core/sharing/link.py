@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from .components import Component
-from .edits import Edit
-from .errors import InputError
-from .measurements import Patch
-from .models import SHORT_NAMES, full_name
-from .tasks import task_named
-from .tasks.pairs import MAX_PAIRS
+from ..components import Component
+from ..edits import Edit
+from ..errors import InputError
+from ..measurements import Patch
+from ..models import SHORT_NAMES, full_name
+from ..tasks import task_named
+from ..tasks.pairs import MAX_PAIRS
 from .work import MAX_STEPS, Work
 
 KEYS = ("model", "task", "other", "n", "head", "trail", "step", "edits")

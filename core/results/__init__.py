@@ -1,0 +1,1 @@
+"""The one way to a result: read it from the store, or compute it here, in the background or on a cluster."""
