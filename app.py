@@ -1,11 +1,13 @@
 """The dashboard: navigation and the sidebar. Run it with `streamlit run app.py`."""
 
+from contextlib import suppress
+
 import streamlit as st
 
 
 def main() -> None:
     # Imported here so that the server is listening while these load.
-    from ui import lesson, sidebar, visitor
+    from ui import lesson, links, sidebar, visitor
 
     st.set_page_config("Circuit Reuse", layout="wide", initial_sidebar_state=215)
     page = st.navigation(
@@ -21,8 +23,11 @@ def main() -> None:
     )
     visitor.begin_run(page.url_path or "overview")
     sidebar.draw()
+    with st.sidebar:
+        links.listen()
     if lesson.draw(page.url_path):
-        page.run()
+        with suppress(visitor.NothingToShowError):
+            page.run()
     sidebar.draw_jobs()
 
 

@@ -13,7 +13,7 @@ from .results.lab import Lab, LocalLab
 from .sharing.work import MAX_WORK_BYTES, Work, read_work
 from .study import Study
 from .tasks import task_named
-from .tasks.files import pairs_from_records, read_bytes, read_pairs
+from .tasks.files import pairs_from_records, pairs_from_table, read_bytes, read_pairs
 from .tasks.own import own_task
 from .tasks.pairs import Pair, Task
 
@@ -38,9 +38,8 @@ def make_task(
     skip_bad_rows: bool = False,
 ) -> Task:
     """A task from a table, from dictionaries, or from a template's pairs."""
-    if isinstance(pairs, pd.DataFrame):
-        pairs = pairs.astype(object).where(pairs.notna(), None).rename(columns=str).to_dict("records")
-    return own_task(title, pairs_from_records(pairs), bos, skip_bad_rows)
+    read = pairs_from_table(pairs) if isinstance(pairs, pd.DataFrame) else pairs_from_records(pairs)
+    return own_task(title, read, bos, skip_bad_rows)
 
 
 def read_task(*paths: str | Path, bos: bool = False, skip_bad_rows: bool = False) -> Task:

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from .components import head_names, split_names
 from .errors import InputError
+from .mentions import mention, plain
 from .tasks.dataset import END, EVERYWHERE, Dataset, TokenPair
 
 EditKind = Literal["force", "block", "zero", "mean", "corrupted"]
@@ -36,7 +37,7 @@ class Edit:
         if self.kind not in get_args(EditKind):
             raise InputError(f"Unknown edit '{self.kind}'. The kinds are {', '.join(get_args(EditKind))}.")
         if not self.heads:
-            raise InputError("An edit needs at least one head.")
+            raise InputError("Name at least one head to edit.")
         if not 0 <= self.strength <= 1:
             raise InputError(f"The strength of an edit must be from 0 to 1, not {self.strength:g}.")
         if self.kind in ATTENTION_KINDS and not self.to:
@@ -47,7 +48,12 @@ class Edit:
             raise InputError("Only blocked attention can be renormalised.")
 
     def __str__(self) -> str:
-        heads = ", ".join(self.heads) if len(self.heads) <= 8 else f"{len(self.heads)} heads"
+        return plain(self.marked)
+
+    @property
+    def marked(self) -> str:
+        """The edit in words, with its heads marked."""
+        heads = mention(", ".join(self.heads)) if len(self.heads) <= 8 else f"{len(self.heads)} heads"
         action = {
             "force": f"Force {heads} onto {', '.join(self.to)}",
             "block": f"Block {heads} from {', '.join(self.to)}",

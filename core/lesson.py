@@ -15,7 +15,7 @@ from .analysis.sweep import Sweep
 from .measurements import Evaluate, Patch
 from .models import MEDIUM
 from .results.lab import Lab
-from .sharing.link import write_edits, write_trail
+from .sharing.link import stage_query, write_edits
 from .study import Study
 from .tasks import COLORED_OBJECTS, IOI
 
@@ -28,6 +28,7 @@ class Step:
     title: str
     page: str
     view: dict[str, str]
+    # Any decimal number in these texts is taken for a head, and linked to its card.
     story: str
     question: str
     choices: tuple[str, ...]
@@ -85,18 +86,14 @@ def _trust(study: Study) -> int:
     return 0 if ours["value"] <= chance["high"] else 2 if ours["value"] >= ceiling["low"] else 1
 
 
-def _stage(task: str, number: int) -> dict[str, str]:
-    return {"task": task, "trail": write_trail(list(paper.STAGES[task].values())[:number]), "step": str(number)}
-
-
 STEPS = (
     Step(
         "The first task",
         "datasets",
         {"task": "ioi", "data": "Pairs"},
         "A language model predicts the next word. Take “After Lucy met James, James wrote to”. "
-        "The sensible next word is "
-        "the person who is not doing the writing. This task is called Indirect Object Identification, or IOI.",
+        "The sensible next word is the person who is not doing the writing. "
+        "This task is called Indirect Object Identification, or IOI.",
         "How often does GPT-2 Medium rank the right name above the wrong one?",
         ("About half the time", "About three times in four", "Almost always"),
         lambda study: _nearest(accuracy.preference(study.on(IOI).get(Evaluate())).value, 50, 75, 100),
@@ -109,22 +106,21 @@ STEPS = (
         "datasets",
         {"data": "Pairs"},
         "Now: “On the table, there is a blue pencil, a black necklace, and a yellow lighter. "
-        "What color is the pencil?” "
-        "The words are unrelated to IOI, but here too the answer must be picked from options in the prompt.",
+        "What color is the pencil?” The words are unrelated to IOI, "
+        "but here too the answer must be picked from options in the prompt.",
         "How often does the same model name the right colour?",
         ("A third of the time, like guessing", "About half the time", "Almost always"),
         lambda study: _nearest(accuracy.accuracy(study.get(Evaluate())).value, 33, 50, 100),
-        "Its top tokens are the colours on the table. It knows the options, and is poor at choosing among them.",
+        "It always names one of the three colours: it knows the options, and is poor at choosing among them.",
         "The Errors tab shows that the answer's place in the list matters a great deal.",
     ),
     Step(
         "What patching does",
         "patching",
-        _stage("colored-objects", 1) | {"explain": "true", "head": MOVER},
+        stage_query(COLORED_OBJECTS, 1) | {"explain": "true", "head": MOVER},
         "The model has 384 attention heads, small parts that each move information between words. "
-        "To test one, we run the "
-        "clean prompt, but swap in what that head wrote when the question named another object. "
-        f"Try head {MOVER}: layer 15, head 14.",
+        "To test one, we run the clean prompt, but swap in what that head wrote when the question named another "
+        f"object. Try head {MOVER}: layer 15, head 14.",
         "What happens to the score of the right colour?",
         (
             "It moves towards the corrupted score",
@@ -138,7 +134,7 @@ STEPS = (
     Step(
         "Finding the movers",
         "patching",
-        _stage("colored-objects", 1) | {"explain": "false"},
+        stage_query(COLORED_OBJECTS, 1) | {"explain": "false"},
         "We patch every head in turn, and ask which ones change the prediction directly. "
         "The model has 24 layers, which run one after another.",
         "Where are the heads that help most?",
@@ -158,18 +154,18 @@ STEPS = (
         _writing,
         "The same head copies whatever it looks at, in both tasks. "
         "So the real question is what tells it where to look.",
-        "Scroll to the two scatter plots. Then pick head 19.1, which does the opposite.",
+        "Compare the two scatter plots. Then pick head 19.1, which does the opposite.",
     ),
     Step(
         "Inhibition",
         "patching",
-        _stage("colored-objects", 2) | {"explain": "false", "head": INHIBITOR},
+        stage_query(COLORED_OBJECTS, 2) | {"explain": "false", "head": INHIBITOR},
         "One step back: which heads steer the movers' attention? In IOI, "
         f"inhibition heads such as {INHIBITOR} say “not this name”, and help a lot.",
         f"What does {INHIBITOR} do on Colored Objects?",
         ("It helps here too", "Nothing", "It works against the model"),
         _inhibitor,
-        "Other heads, in layers 11 and 12, steer the movers here. "
+        f"{INHIBITOR} is outlined. Other heads, in layers 11 and 12, steer the movers here. "
         "Switch the task to IOI in the sidebar and press stage 2 to compare.",
         "This is the main difference between the two circuits, and the opening for the repair.",
     ),
@@ -193,7 +189,7 @@ STEPS = (
         "Of the heads in either circuit, how many are in both?",
         ("Almost none", "About a third", "About four in five"),
         lambda study: _nearest(Comparison(study, study.on(IOI)).overlap().jaccard, 0, 1 / 3, 0.8),
-        "The first and last stages are largely reused, and the middle one is not. "
+        "Much of the first and last stages is reused, and little of the middle one. "
         "The paper's figure counts more generously.",
         "Both figures come from the same heads. How to count is a choice, and a good one to debate.",
     ),

@@ -117,6 +117,10 @@ class ModelInfo:
     def folder(self) -> Path:
         return model_folder(self.name, self.revision)
 
+    def require_files(self) -> None:
+        """Raises `NotDownloadedError` at once, where waiting in a queue or importing torch would come first."""
+        model_folder(self.name, self.revision)
+
     @cached_property
     def components(self) -> tuple[Component, ...]:
         """Every sender in the order of computation, which is also the order of stored effects."""

@@ -1,4 +1,4 @@
-"""The heads and edits that the papers name. Presets and comparisons read these; no verdict on a head does."""
+"""The heads and edits that the paper names. Presets and comparisons read these; no verdict on a head does."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from .edits import Edit
 from .measurements import Patch
-from .models import MEDIUM, SMALL
 from .tasks.dataset import END, WRONG
 
 CITATION = (
@@ -21,26 +20,6 @@ NEGATIVE_MOVER = "19.1"
 GATHERERS = ("11.6", "11.7", "12.15")
 CAPITAL_MOVERS = ("14.7", "15.0", "16.2", "19.15", "20.6", "20.12", "21.12")
 YEAR_READERS = ("7.2", "9.9", "11.1", "11.5", "13.12", "14.14")
-
-NAMED_ROLES = {
-    MEDIUM: {
-        "mover": (*MOVERS, "20.6", "20.12"),
-        "negative mover": (NEGATIVE_MOVER,),
-        "inhibition": INHIBITION,
-        "content gatherer": GATHERERS,
-        "induction": ("6.15", "7.2", "9.3", "9.9", "11.1"),
-        "duplicate token": ("6.4",),
-    },
-    # Wang et al. (2022), with backup name movers counted as movers.
-    SMALL: {
-        "mover": ("9.9", "10.0", "9.6", "10.10", "10.6", "10.2", "10.1", "11.2", "9.7", "9.0", "11.9"),
-        "negative mover": ("10.7", "11.10"),
-        "inhibition": ("7.3", "7.9", "8.6", "8.10"),
-        "induction": ("5.5", "5.8", "5.9", "6.9"),
-        "duplicate token": ("0.1", "0.10", "3.0"),
-        "previous token": ("2.2", "4.11"),
-    },
-}
 
 
 def inputs(heads: Iterable[str], kind: str) -> tuple[str, ...]:
@@ -59,7 +38,7 @@ STAGES = {
     },
     "world-capitals": {"Logits": Patch(), "Movers' values": Patch(inputs(CAPITAL_MOVERS, "v"), "COUNTRY")},
 }
-SIDE_BRANCH = Patch(inputs([NEGATIVE_MOVER], "q"), END)
+SIDE_BRANCH = (Patch(), Patch(inputs([NEGATIVE_MOVER], "q"), END))
 SIDE_BRANCH_TASKS = ("ioi", "colored-objects")
 
 # On GPT-2 Medium and Colored Objects.

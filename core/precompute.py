@@ -38,7 +38,7 @@ def _headline(study: Study, n: int | None) -> Iterator[View]:
     yield on(size, Evaluate())
     yield partial(circuits.sweeps, study.at_most(n or size))
     if circuits.side_branch(study):
-        yield on(size if study.task == IOI else min(size, SCALE_PAIRS), paper.SIDE_BRANCH)
+        yield on(size if study.task == IOI else min(size, SCALE_PAIRS), paper.SIDE_BRANCH[-1])
     if presets := intervention.presets(study):
         yield on(size, *(Evaluate((edit,)) for edit in presets.values()))
         yield on(DOWNSTREAM_PAIRS, Attribute(), Attribute((paper.REPAIR,)))

@@ -1,13 +1,12 @@
 import streamlit as st
 
-from core import figures
+from core import figures, glossary
 from core.analysis.accuracy import tag_names
 from core.charts.prompts import tokens_html
-from core.tasks.dataset import MEANINGS
 from ui import jobs, own_task, settings
 from ui.show import show
 from ui.studies import current_study
-from ui.text import literal
+from ui.text import literal, meanings
 
 view, tab = settings.tabs("data", ["Pairs", "Errors", "Table", "Your own task"])
 
@@ -17,9 +16,10 @@ with tab:
         dataset = study.dataset
         about, scores = st.columns([2, 3], gap="medium")
         with about:
-            st.header(literal(study.task.title), anchor=False)
+            with st.container(horizontal=True, vertical_alignment="bottom"):
+                st.header(literal(study.task.title), anchor=False)
+                index = settings.pair_index("Pair", len(dataset))
             st.text(study.task.about)
-            index = settings.pair_index("Pair", len(dataset))
         with scores:
             show(figures.scores, study)
         for note in dataset.notes:
@@ -30,18 +30,18 @@ with tab:
         ):
             with column:
                 more = f" and {len(scored) - 1} more" * (len(scored) > 1)
-                side = "for" if prompt == "clean" else "against"
+                side = "answer" if prompt == "clean" else "corrupted answer"
                 st.markdown(
-                    f"**{prompt.capitalize()} prompt** · scored {side}: {literal(repr(dataset.texts[scored[0]]))}{more}"
+                    f"**{prompt.capitalize()} prompt** · {side}: {literal(repr(dataset.texts[scored[0]]))}{more}"
                 )
                 st.html(tokens_html(dataset, pair, corrupted=prompt == "corrupted"))
+        st.caption(
+            "Highlighted tokens differ between the prompts. Underlined ones have a name.",
+            help=meanings(glossary.positions(study.task)),
+        )
         for column, prompt in zip(st.columns(2, gap="medium"), ("clean", "corrupted"), strict=True):
             with column:
                 show(figures.predictions, study, index, prompt)
-        st.caption(
-            "Highlighted tokens differ between the prompts. "
-            + " ".join(f"{name} is {text}." for name, text in MEANINGS.items())
-        )
     elif view == "Errors":
         study = current_study()
         if tags := tag_names(study.dataset):

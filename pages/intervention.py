@@ -4,7 +4,7 @@ from core import figures
 from core.analysis import intervention, repair
 from core.analysis.accuracy import tag_names
 from ui import edit_editor, jobs, settings, visitor
-from ui.show import head_buttons, show
+from ui.show import show
 from ui.studies import current_study
 
 study, work = current_study(), visitor.work()
@@ -16,9 +16,8 @@ with tab:
         found, searches = jobs.ready(repair.search, study), st.session_state.setdefault("searches", set())
         if found is None and study not in searches:
             st.text(
-                "The paper chose four heads by hand. This tries the same edit, "
-                "attention forced onto the wrong options, "
-                "on every head. It chooses on one set of pairs and reports on another, and takes a few minutes."
+                "The paper chose four heads by hand. This tries the same edit, attention forced onto the wrong "
+                "options, on every head. It chooses on one set of pairs and reports on another, and takes minutes."
             )
             st.button("Search for a repair", type="primary", on_click=visitor.on_click(searches.add, study))
         elif found := jobs.need(repair.search, study):
@@ -39,13 +38,11 @@ with tab:
         if main:
             with right:
                 show(figures.edit_control, study, edits)
-            head_buttons(intervention.edited_heads(edits))
             if intervention.presets(study) and work.n is None:
                 show(figures.preset_accuracies, study)
     elif view == "Fixed and broken" and edits:
         show(figures.changed_pairs, study, edits)
     elif edits and jobs.need(figures.edit_cumulative, study, edits) is not None:
-        st.caption("Movers are the heads that copy the answer into the prediction.")
         for column, quantity in zip(st.columns(3), ("to_wrong", "to_right", "attribution"), strict=True):
             with column:
                 show(figures.movers, study, edits, quantity)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import streamlit as st
 
 from core import figures
@@ -26,7 +28,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         mlps = settings.toggle("Rank MLPs too, as in appendix H", "mlps")
 other = study_of(other_key)
 if other is None:
-    st.stop()
+    raise visitor.NothingToShowError
 
 
 def source(choice: str, of: Study) -> Source:
@@ -35,26 +37,25 @@ def source(choice: str, of: Study) -> Source:
     if trail := work.trails.get((work.model, of.task.key)):
         return trail
     st.info("You have no trail for one of these tasks yet. Choose it in the sidebar and trace it on Path Patching.")
-    st.stop()
+    raise visitor.NothingToShowError
 
 
 comparison = Comparison(study, other, source(chosen[0], study), source(chosen[1], other), percent, mlps)
 view, tab = settings.tabs("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"])
-selected = [work.head or ""]
 
 with tab:
     if view == "Circuit":
         left, right = st.columns([3, 2], gap="medium")
         with right:
-            difference = show(figures.importance_difference, comparison, selected=selected)
+            difference = show(figures.importance_difference, comparison)
         if difference:
             with left:
-                show(figures.union_circuit, comparison, selected=selected)
+                show(figures.union_circuit, comparison)
             show(figures.overlap_counts, comparison)
     elif view == "Trust":
         if show(figures.overlap_curve, comparison):
             show(figures.stage_agreement, comparison)
-            show(figures.stability, comparison, selected=selected)
+            show(figures.stability, comparison)
     elif view == "Roles":
         show(figures.overlap_by_role, comparison)
     elif view == "Causal tests":
@@ -66,5 +67,5 @@ with tab:
         lab = resources.lab()
         for column, name in zip(st.columns(3), (SMALL, MEDIUM, LARGE), strict=True):
             with column:
-                if model := jobs.attempt(lambda: lab.model(name)):  # noqa: B023 - Called at once.
+                if model := jobs.attempt(partial(lab.model, name)):
                     show(figures.top_heads, Study(lab, model, IOI))

@@ -6,18 +6,23 @@ from ui import jobs, settings, trail, visitor
 from ui.show import draw, show
 from ui.studies import chosen_head, current_study
 
-TERMS = (
-    "The **logits** are the model's scores for the next token. Each layer has attention **heads**, which move "
-    "information between tokens, and an **MLP**, which works on each token alone. To go a step back, click heads and "
-    "ask what feeds their **q** (what they look for), **k** (where they find it) or **v** (what they take from there)."
-)
+EXPLANATION = """
+**Path patching** tests one part at a time. Run a clean prompt, but give that part its output from a corrupted twin
+with another answer. If the model's scores for the next token, the **logits**, move towards that answer, the part
+matters. Each cell of the map is one part: an attention **head**, which moves information between tokens, or an **MLP**.
+
+To go a step back, click heads and ask what feeds their **q** (what they look for), **k** (where they find it) or
+**v** (what they take from there).
+"""
 
 study, work = current_study(), visitor.work()
-top_row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
-trail.presets(study, top_row)
-with top_row:
-    explain = settings.toggle("Explain", "explain")
-trail.steps(study)
+with st.container(gap="xsmall"):
+    top_row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+    trail.presets(study, top_row)
+    with top_row:
+        explain = settings.toggle("What is path patching?", "explain")
+    trail.steps(study)
+    trail.next_step(study)
 explanation = st.container()
 step, selected = work.trail[work.step], trail.selection()
 
@@ -41,8 +46,8 @@ if shown and (effects := jobs.ready(figures.effects, shown, step)):
             draw(so_far, selected=selected)
 
     if explain:
-        with explanation:
+        words, example = explanation.columns(2, gap="medium")
+        words.markdown(EXPLANATION)
+        with example:
             sender = selected[-1] if selected else chosen_head(study, circuits.leading_head(shown, step))
             show(figures.one_pair, shown, step, sender)
-            st.markdown(TERMS)
-trail.next_step(study)

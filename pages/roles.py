@@ -1,6 +1,6 @@
 import streamlit as st
 
-from core import figures
+from core import figures, glossary
 from core.analysis import circuits
 from core.analysis.roles import ROLES, SCORES
 from core.measurements import Patch
@@ -8,6 +8,7 @@ from core.tasks.dataset import DIFF, END
 from ui import card, jobs, settings, visitor
 from ui.show import draw, show
 from ui.studies import choose_other, chosen_head, current_study, study_of
+from ui.text import meanings
 
 study, work = current_study(), visitor.work()
 head = chosen_head(study, jobs.ready(circuits.leading_head, study, Patch()) or "0.0")
@@ -19,24 +20,24 @@ def select(name: str) -> None:
 
 controls = st.container(horizontal=True, vertical_alignment="bottom")
 with controls:
-    st.selectbox("Head", study.model.head_names, width=120, **visitor.mirror("head box", head, select))
+    naming = "Layer, then head. You can also click the map."
+    st.selectbox("Head", study.model.head_names, help=naming, width=120, **visitor.mirror("head box", head, select))
     other_key = choose_other(study)
 studies = [study, *filter(None, [study_of(other_key)])]
 view, tab = settings.tabs(
-    "card", ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]
+    "card", ["Map", "Attention", "Writing", "Effects and scores", "All tasks", "Quick check", "Through the layers"]
 )
 
 with tab:
     if view == "Map":
-        controls.caption("Pick a head here or on the map. 15.14 is head 14 of layer 15.")
         left, right = st.columns(2, gap="medium")
         with right:
             for one in studies:
                 card.verdict(one, head)
-            score = settings.choose(
-                "Colour the map by", "colour", ["role", *SCORES], format_func=lambda key: SCORES.get(key, "Role")
-            )
-            role = settings.choose("Find heads by what they do", "role", ["Choose a role", *ROLES])
+            with st.container(horizontal=True):
+                names = {"role": "Role"} | SCORES
+                score = settings.choose("Colour the map by", "colour", list(names), format_func=names.__getitem__)
+                role = settings.choose("Find heads by what they do", "role", ["Choose a role", *ROLES])
             if role in ROLES and (found := jobs.need(figures.find_heads, study, role)):
                 draw(found, select, [head])
         with left:
@@ -44,19 +45,19 @@ with tab:
                 draw(heads, select, [head])
     elif view == "Quick check":
         card.quick_check(study, head)
+    elif view == "All tasks":
+        show(figures.head_across_tasks, study, head)
     elif view == "Through the layers":
         show(figures.cumulative_attribution, *studies)
     elif view == "Effects and scores":
-        for column, one in zip(st.columns(2, gap="medium"), studies, strict=False):
-            with column:
-                show(figures.head_effects, one, head)
+        show(figures.head_effects, study, head, *studies[1:])
         show(figures.head_scores, study, head)
     else:
         positions = list(
             dict.fromkeys([END, DIFF, *(name for one in studies for name in one.dataset.single_positions)])
         )
         with controls:
-            meaning = "END is the last token; DIFF is the first that the corruption changes."
+            meaning = meanings({name: text for one in studies for name, text in glossary.positions(one.task).items()})
             at = settings.choose("Looking from", "query", positions, width=160, help=meaning)
         upper, lower = (
             (figures.attention_to_positions, figures.attention_to_tokens)
@@ -72,3 +73,6 @@ with tab:
                 show(lower, one, head, at)
             else:
                 show(figures.promoted_tokens, one, head)
+if view != "All tasks":
+    with controls, st.container():
+        card.answer(studies, head)

@@ -13,5 +13,5 @@ st.markdown(
 for index, step in enumerate(STEPS):
     st.subheader(f"{index + 1}\\. {step.title}", anchor=False)
     if right := jobs.need(lesson.answer, index, resources.lab()):
-        st.markdown(f"{step.question} **{right}.** {step.for_teachers}")
+        st.markdown(f"{lesson.worded(step.question)} **{right}.** {lesson.worded(step.for_teachers)}")
     st.button("Start here →", key=f"start {index}", type="tertiary", on_click=visitor.on_click(lesson.open_step, index))

@@ -111,6 +111,35 @@ def test_a_claim_and_a_head_lead_to_their_views(new_tab, laptop):
     tab.sees("22.14 on IOI")
 
 
+def test_a_heads_name_leads_to_its_card_in_the_same_tab(new_tab, laptop):
+    tab = new_tab().open(laptop.url)
+    tab.page.get_by_test_id("stTable").get_by_role("link", name="22.14").click()
+    tab.sees("The role of 22.14 is the same: negative mover on Colored Objects and IOI.")
+    tab.go("Path Patching")
+    tab.press("Movers' queries")
+    expect(tab.cell("22.14")).to_have_count(0)
+    tab.page.get_by_role("link", name="12.15").click()
+    tab.sees("12.15 on Colored Objects: content gatherer")
+    tab.go("Path Patching")
+    tab.sees("effects on 5 heads' q")
+    expect(tab.cell("12.15")).to_have_attribute("stroke", "currentColor")
+    tab.go("Intervention")
+    tab.tab("Downstream")
+    tab.page.locator(".mark-text text", has_text="18.5").first.click()
+    tab.sees("18.5 on IOI")
+    assert len(tab.context.pages) == 1
+
+
+def test_back_returns_to_the_first_step_and_keeps_the_trail(new_tab, laptop):
+    tab = new_tab().open(f"{laptop.url}/patching")
+    tab.sees("effects on the logits")
+    tab.press("Movers' queries")
+    tab.sees("effects on 5 heads' q")
+    tab.page.go_back()
+    tab.sees("effects on the logits")
+    tab.sees("2. 5 heads' q at END")
+
+
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_circuitsvis_renders_offline(new_tab, laptop, theme):
     tab = new_tab(theme).open(f"{laptop.url}/roles?task=ioi&head=19.1&card=Quick+check")
@@ -210,7 +239,7 @@ def test_an_upload_leads_to_a_traced_step_an_overlap_and_saved_work(new_tab, liv
     tab.choose("For the sidebar's task", "My trail")
     tab.page.keyboard.press("Escape")
     tab.sees("stage 2 alone")
-    tab.sees("*mine* :smile: and IOI share")
+    tab.sees("*mine* :\u2060smile: and IOI share")
     tab.page.get_by_test_id("stSidebar").get_by_text("Save and share").click()
     saved = download(tab, "Save your work").read_bytes()
 

@@ -1,6 +1,10 @@
 """The pages, run in this process. tests/test_browser.py covers what needs a real browser."""
 
+import errno
+import os
+import re
 import time
+from pathlib import Path
 
 import pytest
 import streamlit as st
@@ -9,6 +13,7 @@ from streamlit.testing.v1 import AppTest
 
 from core import make_task, paper
 from core.engine import batch, loading
+from core.engine.engine import Engine
 from core.models import NotDownloadedError
 from core.sharing.link import write_edits, write_trail
 from core.tasks import TASKS
@@ -20,7 +25,10 @@ from .browser import ROOT
 TABS = {
     "datasets": ("data", ["Pairs", "Errors", "Table"]),
     "patching": ("explain", ["true"]),
-    "roles": ("card", ["Map", "Attention", "Writing", "Effects and scores", "Quick check", "Through the layers"]),
+    "roles": (
+        "card",
+        ["Map", "Attention", "Writing", "Effects and scores", "All tasks", "Quick check", "Through the layers"],
+    ),
     "overlap": ("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"]),
     "intervention": ("result", ["Accuracy", "Fixed and broken", "Downstream"]),
 }
@@ -65,12 +73,16 @@ def no_models(monkeypatch):
     monkeypatch.setattr("core.tasks.tokenise.vocabulary_of", lambda model: absent(model.name))
 
 
+def as_read(elements):
+    return re.sub(r"\\|\u2060|\[(?=\d)|\]\(roles\?.*?\)", "", " ".join(element.value for element in elements))
+
+
 def texts(app):
-    return " ".join(element.value for element in app.text)
+    return as_read([*app.text, *app.markdown])
 
 
 def messages(app):
-    return " ".join(element.value for element in [*app.error, *app.info]).replace("\\", "").replace("\u2060", "")
+    return as_read([*app.error, *app.info])
 
 
 def press(app, label):
@@ -121,7 +133,7 @@ def test_every_preset_edit_is_shipped(visit, no_models):
 def test_every_heads_card_is_shipped(visit, no_models, shipped_lab, stride):
     app = None
     for head in shipped_lab.model("gpt2-medium").head_names[::stride]:
-        for tab in TABS["roles"][1][:5]:
+        for tab in TABS["roles"][1][:6]:
             app = visit("roles", app, head=head, card=tab)
             assert_complete(app)
 
@@ -195,6 +207,44 @@ def test_an_own_task_works_on_all_five_pages(visit, tiny_model):
 )
 def test_nonsense_in_a_link_gets_a_message(visit, page, query, cause):
     assert cause in messages(visit(page, **query))
+
+
+def test_an_exception_in_a_job_keeps_the_edit_and_can_be_tried_again(visit, tiny_model, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(Engine, "measure", lambda *_: 1 / 0)
+        app = visit("intervention", model=tiny_model(), task="ioi", n=3, edits="zero:1.1")
+        assert all(job.over.wait(120) for job in app.session_state["visitor"].jobs.values())
+        assert "ZeroDivisionError" in messages(app.run())
+    assert app.multiselect(key="edit 0 heads").value == ["1.1"]
+    press(app, "Try again")
+    assert "Zero 1.1 at END" in texts(finish(app))
+
+
+def test_a_full_disk_is_reported_and_the_page_still_gets_its_figure(visit, tiny_model, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    model = tiny_model()
+    monkeypatch.setattr(Path, "write_bytes", full)
+    app = finish(visit("patching", model=model, task="ioi", n=3))
+    assert "The largest effects" in texts(app)
+    assert "No space left" in as_read(app.sidebar.warning)
+
+
+def test_a_truncated_result_is_recomputed_with_a_notice_in_the_sidebar(visit, tiny_model, tmp_path):
+    view = {"model": tiny_model(), "task": "ioi", "n": 3}
+    before = texts(finish(visit("patching", **view)))
+    os.truncate(next(tmp_path.rglob("patch-*/*.npz")), 300)
+    resources.worker().close()
+    st.cache_resource.clear()
+    app = finish(visit("patching", **view))
+    assert texts(app) == before
+    assert "is recomputed" in as_read(app.sidebar.warning)
+
+
+def test_an_empty_figure_says_what_to_try(visit, no_models):
+    app = visit("roles", model="gpt2", task="greater-than", role="inhibition")
+    assert "No head has the role “inhibition”" in texts(app) and "Try another task" in texts(app)
 
 
 def test_a_change_of_model_drops_what_does_not_apply(visit):

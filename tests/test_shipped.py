@@ -19,6 +19,25 @@ from core.tasks import COLORED_OBJECTS, IOI
 from core.tasks.tokenise import tokenise
 
 PAIRS = 3
+NAMED_ROLES = {
+    MEDIUM: {
+        "mover": (*paper.MOVERS, "20.6", "20.12"),
+        "negative mover": (paper.NEGATIVE_MOVER,),
+        "inhibition": paper.INHIBITION,
+        "content gatherer": paper.GATHERERS,
+        "induction": ("6.15", "7.2", "9.3", "9.9", "11.1"),
+        "duplicate token": ("6.4",),
+    },
+    # Wang et al. (2022), with backup name movers counted as movers.
+    SMALL: {
+        "mover": ("9.9", "10.0", "9.6", "10.10", "10.6", "10.2", "10.1", "11.2", "9.7", "9.0", "11.9"),
+        "negative mover": ("10.7", "11.10"),
+        "inhibition": ("7.3", "7.9", "8.6", "8.10"),
+        "induction": ("5.5", "5.8", "5.9", "6.9"),
+        "duplicate token": ("0.1", "0.10", "3.0"),
+        "previous token": ("2.2", "4.11"),
+    },
+}
 
 
 def stored_requests(lab, model):
@@ -91,8 +110,10 @@ def test_a_claim_with_no_results_is_not_run():
 @pytest.mark.parametrize(("model", "tasks"), [(SMALL, [IOI]), (MEDIUM, [IOI, COLORED_OBJECTS])])
 def test_roles_agree_with_the_papers_and_most_heads_have_none(shipped_lab, model, tasks):
     studies = [open_study(model, task, lab=shipped_lab) for task in tasks]
-    assert roles.agreement(studies)["agrees"].mean() >= 0.8
-    assert all((roles.roles(study)["role"] == roles.NO_ROLE).mean() > 0.7 for study in studies)
+    verdicts = [roles.roles(study)["role"] for study in studies]
+    named = [(head, role) for role, heads in NAMED_ROLES[model].items() for head in heads]
+    assert np.mean([any(on_task[head] == role for on_task in verdicts) for head, role in named]) >= 0.8
+    assert all((on_task == roles.NO_ROLE).mean() > 0.7 for on_task in verdicts)
 
 
 def test_a_head_can_be_able_and_idle(shipped_lab):
@@ -113,7 +134,7 @@ def test_tracing_finds_the_papers_heads(shipped_lab, task, heads):
 def test_tracing_finds_most_of_wang_et_als_circuit(shipped_lab):
     found = set(tracing.trace(open_study(SMALL, IOI, lab=shipped_lab)).components)
     assert len(found) <= 35
-    assert len(found & {head for heads in paper.NAMED_ROLES[SMALL].values() for head in heads}) >= 18
+    assert len(found & {head for heads in NAMED_ROLES[SMALL].values() for head in heads}) >= 18
 
 
 def test_the_searched_repair_beats_the_papers_on_held_out_pairs(shipped_lab):

@@ -8,7 +8,7 @@ import pytest
 import scipy.stats
 
 from core import Patch, open_study
-from core.analysis import causal, claims, stats
+from core.analysis import causal, judging, stats
 from core.analysis.overlap import Circuit, Overlap, role_overlap
 from core.analysis.sweep import Sweep
 from core.measurements import Result
@@ -137,7 +137,7 @@ def test_all_heads_are_faithful_and_none_are_not(tiny):
 
 
 def test_the_verdict_rule():
-    assert claims.close(stats.Estimate(53, 50, 56), 49)
-    assert not claims.close(stats.Estimate(31, 25, 37), 78)
-    assert not claims.close(0.5, 0.69)
-    assert list(map(claims.verdict_of, ([True], [True, False], [False]))) == ["holds", "partly", "does not hold"]
+    assert judging.close(stats.Estimate(53, 50, 56), 49)
+    assert not judging.close(stats.Estimate(31, 25, 37), 78)
+    assert not judging.close(0.5, 0.69)
+    assert list(map(judging.verdict_of, ([True], [True, False], [False]))) == ["holds", "partly", "does not hold"]

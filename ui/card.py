@@ -8,25 +8,33 @@ from jaxtyping import Float
 
 from core.analysis import heads, roles
 from core.charts.prompts import attention_html
+from core.glossary import terms_in
 from core.study import Study
 from core.tasks.pairs import MAX_CHARACTERS
 from core.tasks.tokenise import tokenise_prompt
 
 from . import jobs, settings, visitor
-from .text import literal
+from .links import with_cards
+from .text import literal, meanings
+
+
+def answer(studies: list[Study], head: str) -> None:
+    """Whether the head does the same on both tasks. Computes nothing: the Map tab asks for the verdicts."""
+    found = {one.task.title: verdict.label for one in studies if (verdict := jobs.ready(roles.verdict, one, head))}
+    if len(found) > 1:
+        st.markdown(with_cards(roles.compare(head, found), studies[0].model.name))
 
 
 def verdict(study: Study, head: str) -> None:
     with st.container(border=True, gap="xsmall"):
         if not (found := jobs.need(roles.verdict, study, head)):
             return
-        st.markdown(f"**{literal(f'{head} on {study.task.title}: {found.role}')}**")
+        terms = meanings(terms_in(" ".join([found.reason, *found.capabilities]), [study.task]))
+        st.markdown(f"**{literal(f'{head} on {study.task.title}: {found.label}')}**", help=terms)
         st.text(f"It {roles.MEANINGS[found.role]}. {found.reason[0].upper()}{found.reason[1:]}")
-        abilities = [
-            f"{role} ({'at work' if used else 'idle'} on this task)" for role, used in found.capabilities.items()
-        ]
-        if abilities:
-            st.caption(f"Can act as: {'; '.join(abilities)}.")
+        abilities = [f"{role} ({'at work' if used else 'idle'})" for role, used in found.capabilities.items()]
+        can = f"Can act as: {'; '.join(abilities)}. " if abilities else ""
+        st.caption(f"{can}n = {len(study.at_most(heads.CARD_PAIRS).dataset):,} pairs.")
 
 
 def _attention(study: Study, prompt: str | int, head: str) -> tuple[list[str], Float[np.ndarray, "query key"]]:
@@ -43,6 +51,7 @@ def quick_check(study: Study, head: str) -> None:
         # Not in the URL: a link never carries a visitor's text.
         typed = st.text_input(
             "Type any prompt",
+            placeholder="Then press Enter",
             max_chars=MAX_CHARACTERS,
             key="typed prompt",
             persist_state="session",
@@ -50,8 +59,9 @@ def quick_check(study: Study, head: str) -> None:
         )
         index = settings.pair_index("Or pick a pair", len(study.dataset), disabled=bool(typed.strip()))
     if found := jobs.need(_attention, study, typed if typed.strip() else index, head, urgent=True):
+        source = "your prompt" if typed.strip() else f"pair {index + 1}"
         st.caption(
-            f"The attention of {head} over {len(found[0])} tokens. Hover over a token to see where it looks; "
-            "click it to hold it."
+            f"The attention of {head} over {len(found[0])} tokens of {source}. "
+            "Hover over a token to see where it looks; click it to hold it."
         )
         st.iframe(attention_html(*found, head), alt=f"Attention of head {head}")

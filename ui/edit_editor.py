@@ -7,6 +7,7 @@ from typing import Any
 
 import streamlit as st
 
+from core import glossary
 from core.analysis import intervention
 from core.edits import ATTENTION_KINDS, Edit
 from core.errors import InputError
@@ -15,7 +16,7 @@ from core.study import Study
 from core.tasks.dataset import END, EVERYWHERE, WRONG
 
 from . import visitor
-from .text import literal
+from .text import literal, meanings
 
 KINDS = {
     "force": "Force attention",
@@ -23,6 +24,11 @@ KINDS = {
     "zero": "Ablate: zero",
     "mean": "Ablate: mean",
     "corrupted": "Ablate: corrupted",
+}
+_MEANINGS = {
+    "Force": "make the heads attend only to the chosen positions",
+    "Block": "stop them attending there",
+    "Ablate": "replace their output with zero, its mean, or its value on the corrupted prompt",
 }
 
 
@@ -136,8 +142,9 @@ def draw(study: Study) -> tuple[Edit, ...]:
         full = len(drafts.rows) >= MAX_STEPS
         st.button("Add an edit", disabled=full, on_click=visitor.on_click(_set_rows, drafts, [*drafts.rows, new]))
         st.caption(
-            "Change what heads attend to or write, and see what the model then predicts. "
-            "RIGHT and WRONG are the mentions of the answer and of the other options."
+            "Change what heads attend to or write, and see what the model predicts.",
+            help=meanings(_MEANINGS | glossary.positions(study.task)),
+            width="content",
         )
     for index in range(len(drafts.rows)):
         _row(study, drafts, index)
@@ -147,5 +154,5 @@ def draw(study: Study) -> tuple[Edit, ...]:
         st.info(literal(str(error)))
         return ()
     if not edits:
-        st.info("Add an edit to begin. The paper's presets appear for Colored Objects on GPT-2 Medium.")
+        st.info("Press **Add an edit** to begin. For the paper's edits, choose GPT-2 Medium and Colored Objects.")
     return edits

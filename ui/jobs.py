@@ -55,7 +55,7 @@ def need(make: Callable[..., T], *args: Hashable, live: bool = False, urgent: bo
             return work()
         except NotComputedError as missing:
             request = missing.requests[0]
-        request.dataset.model.folder  # noqa: B018 - Raises if the model is not on disk.
+        request.dataset.model.require_files()
         title = f"{request.measurement.activity}: {request.dataset.task.title}"
         return work() if _wait_for((make, *args), title, work, live, urgent) else None
 

@@ -10,7 +10,7 @@ import pandas as pd
 import streamlit as st
 
 from core.api import make_task
-from core.tasks.files import COLUMNS, MAX_FILE_BYTES, REQUIRED, SUFFIXES, pairs_from_records, read_pairs, to_json_lines
+from core.tasks.files import COLUMNS, MAX_FILE_BYTES, REQUIRED, SUFFIXES, pairs_from_table, read_pairs, to_json_lines
 from core.tasks.pairs import MAX_PAIRS, Pair, Task
 from core.tasks.template import EXAMPLES, Template
 from core.tasks.tokenise import MAX_TOKENS
@@ -76,12 +76,12 @@ def _upload() -> tuple[str, list[Pair] | None]:
         label_visibility="collapsed",
     )
     st.caption(
-        "CSV, TSV, JSON or JSON Lines with `clean`, `corrupted`, `answer`, `corrupted_answer` and, "
-        "optionally, `options` "
-        "(separated by `|`); or the paper's two Colored Objects files together. "
+        "CSV, TSV, JSON or JSON Lines with `clean`, `corrupted`, `answer`, `corrupted_answer` and, optionally, "
+        "`options` (separated by `|`); or the paper's two Colored Objects files together. "
         f"Up to {MAX_PAIRS:,} pairs of {MAX_TOKENS} tokens."
     )
     if not files:
+        st.code(f"{','.join(REQUIRED)}\n" + ",".join(f'"{cell}"' for cell in _STARTER[:4]), language=None)
         return "", None
     return Path(files[0].name).stem, jobs.attempt(lambda: read_pairs([(file.name, file.getvalue()) for file in files]))
 
@@ -95,7 +95,7 @@ def _typed() -> tuple[str, list[Pair] | None]:
         state["typed start"], num_rows="dynamic", hide_index=True, key="typed editor"
     )
     st.caption("Both prompts need the same number of tokens. You can paste rows from a spreadsheet.")
-    return "Typed pairs", pairs_from_records(rows.astype(object).where(rows.notna(), None).to_dict("records"))
+    return "Typed pairs", pairs_from_table(rows)
 
 
 def _start_from(name: str) -> None:

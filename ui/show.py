@@ -13,34 +13,53 @@ from core.sharing import export
 from core.tasks.pairs import digest
 
 from . import jobs, visitor
-from .text import literal
+from .links import with_cards
+from .text import literal, meanings
+
+# About this many characters of a table's widest column fit on a line.
+CELL_CHARACTERS = 70
 
 
-def show(make: Callable[..., Figure], *args: Hashable, selected: Sequence[str] = ()) -> Figure | None:
+def show(make: Callable[..., Figure], *args: Hashable, selected: Sequence[str] | None = None) -> Figure | None:
     """Get a figure, computing it if need be, and draw it. A click on a head opens its card."""
     if figure := jobs.need(make, *args):
         draw(figure, selected=selected)
     return figure
 
 
-def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selected: Sequence[str] = ()) -> None:
+def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selected: Sequence[str] | None = None) -> None:
+    """Outlines `selected`: by default the head that is selected on every page."""
     me = visitor.current()
     name = f"{figure.name}-{digest(figure.call)}"
     while name in me.offered:  # The same figure twice on one page.
         name += "+"
     me.offered.add(name)
-    on_pick = on_pick or partial(visitor.open_card, model=figure.studies[0].model.name)
-    st.text(figure.sentence)
-    if figure.chart is None:
-        st.dataframe(figure.table, hide_index=True, alt=figure.sentence)
-    else:
-        _chart(figure, f"chart-{name}-{me.clicks}", on_pick, selected)
-    if figure.caveat and figure.caveat not in me.offered:
-        me.offered.add(figure.caveat)
-        st.warning(literal(figure.caveat))
-    with st.container(horizontal=True, gap="xsmall"):
-        st.caption(literal(figure.note))
-        _export_menu(figure, name)
+    model = figure.studies[0].model.name
+    on_pick = on_pick or partial(visitor.open_card, model=model)
+    selected = [me.work.heads.get(model, "")] if selected is None else selected
+    with st.container(gap="xsmall"):
+        st.markdown(with_cards(figure.marked_sentence, model), help=meanings(figure.terms))
+        if figure.table.empty:
+            pass  # The sentence says why, and what to try.
+        elif figure.chart is None:
+            _table(figure)
+        else:
+            _chart(figure, f"chart-{name}-{me.clicks}", on_pick, selected)
+        if figure.caveat and figure.caveat not in me.offered:
+            me.offered.add(figure.caveat)
+            st.warning(literal(figure.caveat))
+        with st.container(horizontal=True, wrap=False, gap="xsmall"):
+            # A caption would fade its links too far for a projector.
+            st.markdown(f":small[:gray[{with_cards(figure.marked_note, model)}]]", width="stretch")
+            _export_menu(figure, name)
+
+
+def _table(figure: Figure) -> None:
+    """Rows grow to show a whole prompt, up to five lines."""
+    longest = max(map(len, figure.table.get("prompt", ())), default=0)
+    lines = min(5, longest // CELL_CHARACTERS + 1)
+    wide = {"prompt": st.column_config.TextColumn(width=450)}
+    st.dataframe(figure.table, hide_index=True, column_config=wide, row_height=15 + 19 * lines, alt=figure.sentence)
 
 
 def _chart(figure: Figure, key: str, on_pick: Callable[[str], object], selected: Sequence[str]) -> None:
@@ -69,7 +88,7 @@ def _chart(figure: Figure, key: str, on_pick: Callable[[str], object], selected:
 
 
 def _export_menu(figure: Figure, name: str) -> None:
-    menu = st.popover("Export", type="tertiary", key=f"export-{name}", on_change="rerun")
+    menu = st.popover("Export", type="tertiary", size="small", key=f"export-{name}", on_change="rerun")
     if not menu.open:
         return
     formats: dict[str, Callable[[Figure], str | bytes]] = {"SVG": export.to_svg, "PNG": export.to_png}
@@ -80,10 +99,3 @@ def _export_menu(figure: Figure, name: str) -> None:
                 file = f"{figure.name}.{label.lower()}"
                 st.download_button(label, partial(write, figure), file, key=f"{label}-{name}", on_click="ignore")
         st.code(figure.code, wrap_lines=True)
-
-
-def head_buttons(heads: Sequence[str]) -> None:
-    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
-        st.caption("Open the card of", width="content")
-        for head in heads[:12]:
-            st.button(head, key=f"card of {head}", on_click=visitor.on_click(visitor.open_card, head))

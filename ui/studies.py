@@ -63,10 +63,10 @@ def study_of(key: str) -> Study | None:
 
 
 def current_study() -> Study:
-    """Stops the page if there is none."""
+    """Ends the page if there is none."""
     study = study_of(visitor.work().task)
     if study is None:
-        st.stop()
+        raise visitor.NothingToShowError
     return study
 
 
@@ -77,7 +77,9 @@ def choose_other(study: Study, allow_same: bool = False) -> str:
     titles |= {} if work.other in work.all_tasks else {work.other: "An upload that is missing"}
     other = work.other if work.other in titles else (COLORED_OBJECTS if study.task == IOI else IOI).key
     remember = visitor.mirror("other task", other, lambda key: setattr(work, "other", key))
-    st.selectbox("Compare with", list(titles), format_func=titles.__getitem__, width=220, **remember)
+    st.selectbox(
+        literal(f"Compare {study.task.title} with"), list(titles), format_func=titles.__getitem__, width=250, **remember
+    )
     return other
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 import streamlit as st
 
@@ -15,6 +16,10 @@ def literal(text: str) -> str:
         r"(:(?=\S)|(?<=www)(?=\.)|(?<=\S)(?=@)|[-<](?=[->=])|>(?==))", "\\1\u2060", text, flags=re.IGNORECASE
     )
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", joined)
+
+
+def meanings(terms: Mapping[str, str]) -> str | None:
+    return "  \n".join(f"**{name}**: {literal(meaning)}." for name, meaning in terms.items()) or None
 
 
 def show_error(error: Exception | str) -> None:

@@ -12,10 +12,12 @@ from core.analysis import circuits, tracing
 from core.analysis.sweep import describe
 from core.components import HEAD_INPUTS
 from core.measurements import Patch
+from core.mentions import mention
 from core.study import Study
 from core.tasks.dataset import DIFF, END
 
 from . import jobs, visitor
+from .links import with_cards
 from .text import literal
 
 HOLDS = {"heads": "Direct paths, MLPs recomputed", "all": "Direct paths, MLPs frozen", "nothing": "Total effect"}
@@ -34,9 +36,9 @@ def _here() -> object:
     return work.place, work.trail[work.step]
 
 
-def selection() -> list[str]:
-    """The senders chosen in the step in view."""
-    return _selections().get(_here(), [])
+def selection() -> list[str] | None:
+    """The senders chosen in the step in view, or None if there has been no choice yet."""
+    return _selections().get(_here())
 
 
 def _select(components: list[str]) -> None:
@@ -46,7 +48,7 @@ def _select(components: list[str]) -> None:
 
 
 def toggle(component: str) -> None:
-    chosen = selection()
+    chosen = selection() or []
     _select([name for name in chosen if name != component] if component in chosen else [*chosen, component])
 
 
@@ -114,7 +116,7 @@ def steps(study: Study) -> None:
             remaining = (*work.trail[: work.step], *work.trail[work.step + 1 :])
             st.button("Remove step", type="tertiary", on_click=visitor.on_click(work.follow, remaining))
         with st.popover("Settings", type="tertiary"):
-            st.text(f"Receivers: {', '.join(step.receivers)}")
+            st.markdown(with_cards(mention(f"Receivers: {', '.join(step.receivers)}"), work.model))
             hold = visitor.mirror("hold", step.hold, lambda hold: _change_step(study, hold=hold))
             st.radio("Paths", list(HOLDS), format_func=HOLDS.__getitem__, **hold)
             move = visitor.mirror(
@@ -124,8 +126,9 @@ def steps(study: Study) -> None:
 
 
 def next_step(study: Study) -> None:
-    work, chosen = visitor.work(), selection()
-    with st.bottom, st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    work, chosen = visitor.work(), selection() or []
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.caption("Next step", width="content")
         st.multiselect(
             "Receivers of the next step",
             list(map(str, study.model.components)),
@@ -159,4 +162,5 @@ def next_step(study: Study) -> None:
             help=f"Find what feeds the selected heads, at that token. {_INPUTS}",
             on_click=visitor.on_click(extend),
         )
-        st.button("Open card", disabled=not chosen, on_click=visitor.on_click(lambda: visitor.open_card(chosen[-1])))
+        if work.head:
+            st.markdown(with_cards(f"Card of {mention(work.head)}", work.model), width="content")

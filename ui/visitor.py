@@ -22,6 +22,10 @@ from .text import show_error
 PAPER_VIEW = {"model": "gpt2-medium", "task": "colored-objects", "other": "ioi", "n": "auto"}
 
 
+class NothingToShowError(Exception):
+    """Ends a page that has said why. Unlike `st.stop`, it lets the sidebar finish."""
+
+
 @dataclass
 class Visitor:
     work: Work = field(default_factory=Work)
@@ -58,6 +62,7 @@ def work() -> Work:
 def begin_run(page: str) -> None:
     visitor = current()
     incoming = {key: st.query_params[key] for key in (*link.KEYS, *link.SETTINGS) if key in st.query_params}
+    by_address = visitor.destination is None
     if visitor.destination:
         (name, query), visitor.destination = visitor.destination, None
         if name != page:
@@ -68,6 +73,8 @@ def begin_run(page: str) -> None:
     visitor.linked = set(query)
     if query:
         visitor.messages += link.apply_query(visitor.work, query, hosting.model_name)
+        if by_address and "trail" not in query:
+            visitor.work.step = 0  # Back to before the trail began. It is kept, and its first step is shown.
     visitor.query = link.to_query(visitor.work)
     if incoming != visitor.query:
         st.query_params.from_dict(visitor.query)
@@ -111,7 +118,4 @@ def open_card(component: str, model: str | None = None) -> None:
     if component.startswith("mlp"):
         st.toast(f"{component} is an MLP. Only attention heads have cards.")
     else:
-        work().model = hosting.model_name(model or work().model)
-        work().head = component
-        work().settings.pop("card", None)
-        go_to("roles")
+        go_to("roles", link.card_query(work(), model or work().model, component))

@@ -23,6 +23,11 @@ def metric(result: Result, name: str = "metric") -> stats.Estimate:
     return stats.mean(result[name], result.dataset.clusters)
 
 
+def scores(result: Result) -> tuple[stats.Estimate, stats.Estimate, stats.Estimate]:
+    """Accuracy, and the metric on the clean and on the corrupted prompts."""
+    return accuracy(result), metric(result), metric(result, "corrupted_metric")
+
+
 def preference(result: Result) -> stats.Estimate:
     """How often the answer outscores the corrupted answer, in percent."""
     return stats.percent(result["metric"] > 0, result.dataset.clusters)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .. import paper
 from ..errors import InputError
-from ..measurements import Patch
+from ..measurements import Hold, Patch
 from ..models import MEDIUM
 from ..study import Study
 from ..tasks.dataset import DIFF, END
@@ -28,7 +28,7 @@ def stage_names(study: Study) -> tuple[str, ...]:
 
 
 def side_branch(study: Study) -> Trail | None:
-    return (Patch(), paper.SIDE_BRANCH) if has_preset(study) and study.task.form in paper.SIDE_BRANCH_TASKS else None
+    return paper.SIDE_BRANCH if has_preset(study) and study.task.form in paper.SIDE_BRANCH_TASKS else None
 
 
 def default_trail(study: Study, stages: int = 3) -> Trail:
@@ -67,12 +67,12 @@ def trail_table(steps: Sequence[Sweep], shown: Sequence[Sequence[str]]) -> pd.Da
     return pd.concat(tables, ignore_index=True)
 
 
-def step_to(components: Sequence[str], kind: str, position: str, hold: str = "heads") -> Patch:
+def step_to(components: Sequence[str], kind: str, position: str, hold: Hold = "heads") -> Patch:
     """The step whose receivers are these heads' q, k or v, and these MLPs' inputs."""
     if not components:
         raise InputError("Select at least one head or MLP to trace back from.")
     receivers = tuple(name if name.startswith("mlp") else f"{name}.{kind}" for name in components)
-    return Patch(receivers, position, hold)  # type: ignore[arg-type]
+    return Patch(receivers, position, hold)
 
 
 def leading_head(study: Study, step: Patch) -> str:

@@ -32,6 +32,13 @@ def head_index(model: ModelInfo, head: str) -> int:
     return component.layer * model.heads + component.head
 
 
+def places(model: ModelInfo, mlps: bool = False) -> pd.DataFrame:
+    """Each component's layer and head (missing for an MLP), indexed by its name."""
+    listed = [component for component in model.components if mlps or component.head is not None]
+    columns = {"layer": [c.layer for c in listed], "head": pd.array([c.head for c in listed], "Int64")}
+    return pd.DataFrame(columns, index=pd.Index(map(str, listed), name="component"))
+
+
 def observed(study: Study, position: str = END) -> Result:
     return study.at_most(CARD_PAIRS).get(Observe(position))
 

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..measurements import Audition, Evaluate
 from ..study import Study
 from ..tasks.dataset import WRONG
+from .heads import places
 from .intervention import accuracy_table, presets
 
 SEARCH_PAIRS = 100
@@ -60,11 +61,10 @@ def search(study: Study, heads: int = HEADS) -> Repair:
 
     sets = [Evaluate((force_onto_wrong(chosen[:count]),) if count else ()) for count in range(heads + 1)]
     results = held_out.get_all([*sets, Evaluate((paper.REPAIR,))] if presets(study) else sets)
-    layer, head = np.divmod(np.arange(len(names)), study.model.heads)
     return Repair(
         heads=chosen,
         search_pairs=len(searching.dataset),
-        gains=pd.DataFrame({"component": names, "layer": layer, "head": head, "gain": rounds[0]}),
+        gains=places(study.model).assign(gain=rounds[0]).reset_index(),
         held_out=accuracy_table(dict(zip(["no edit", *chosen], results, strict=False))).assign(x=range(heads + 1)),
         papers=accuracy_table({"the paper's four": results[-1]}).assign(x=4) if presets(study) else None,
     )

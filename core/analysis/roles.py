@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from .. import paper
 from ..measurements import Observe, Patch, Probe
+from ..mentions import mention
 from ..study import Study
 from ..tasks import IOI
 from ..tasks.dataset import DIFF, END, RIGHT, WRONG, TokenPair
 from . import circuits
-from .heads import CARD_PAIRS, attention_to, candidates, head_index
+from .heads import CARD_PAIRS, attention_to, candidates, head_index, places
 
 ROLES = ("mover", "negative mover", "inhibition", "content gatherer", "induction", "duplicate token", "previous token")
 NO_ROLE = "no clear role"
@@ -73,8 +73,9 @@ def evidence(study: Study) -> pd.DataFrame:
     sample = study.at_most(CARD_PAIRS)
     # What a head can do does not depend on the task, so it is always probed on the same names.
     probed = Study(study.lab, study.model, IOI, PROBE_PAIRS).get(Probe())
-    sample.get_all([Observe(END), Observe(DIFF), Patch()])
-    views = dict(zip((END, DIFF), sample.get_all([Observe(END), Observe(DIFF)]), strict=True))
+    # The first sweep is asked for here too, so that all three share each pair's clean run.
+    at_end, at_diff, _ = sample.get_all([Observe(END), Observe(DIFF), Patch()])
+    views = {END: at_end, DIFF: at_diff}
     table = pd.DataFrame(
         {name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=study.model.head_names
     )
@@ -124,9 +125,8 @@ def judge(table: pd.DataFrame) -> pd.Series:
 
 def roles(study: Study) -> pd.DataFrame:
     """The evidence, with each head's layer, number and role on this task."""
-    table = evidence(study).rename_axis("component")
-    layer, head = np.divmod(np.arange(len(table)), study.model.heads)
-    return table.assign(layer=layer, head=head, role=judge(table))
+    table = evidence(study)
+    return places(study.model).join(table).assign(role=judge(table))
 
 
 def role_of(study: Study, components: pd.Series) -> pd.Series:
@@ -139,6 +139,11 @@ class Verdict:
     reason: str
     # What the head can do, and whether this task makes use of it.
     capabilities: dict[str, bool]
+
+    @property
+    def label(self) -> str:
+        """A head can earn a role on random text alone, which must not read as work on this task."""
+        return self.role if self.capabilities.get(self.role, True) else f"{self.role} (idle)"
 
 
 def verdict(study: Study, head: str) -> Verdict:
@@ -169,9 +174,16 @@ def verdict(study: Study, head: str) -> Verdict:
     return Verdict(row["role"], reasons[row["role"]], {role: bool(used) for role, used in can.items()})
 
 
-def agreement(studies: list[Study]) -> pd.DataFrame:
-    """The heads that the papers name on this model, with our verdict on each task. One matching task is agreement."""
-    named = paper.NAMED_ROLES[studies[0].model.name]
-    table = pd.DataFrame([(head, role) for role, heads in named.items() for head in heads], columns=["head", "paper"])
-    ours = pd.DataFrame({study.task.title: table["head"].map(roles(study)["role"]) for study in studies})
-    return table.join(ours).assign(agrees=ours.eq(table["paper"], axis=0).any(axis=1))
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def compare(head: str, role_by_task: Mapping[str, str]) -> str:
+    """Whether the head does the same on each task, in a sentence with the head marked."""
+    tasks: dict[str, list[str]] = {}
+    for task, role in role_by_task.items():
+        tasks.setdefault(role, []).append(task)
+    listed = "; ".join(f"{role} on {_listed(titles)}" for role, titles in tasks.items())
+    if set(tasks) == {NO_ROLE}:
+        return f"{mention(head)} has {listed}."
+    return f"The role of {mention(head)} {'is the same' if len(tasks) == 1 else 'depends on the task'}: {listed}."

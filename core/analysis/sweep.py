@@ -13,6 +13,7 @@ from jaxtyping import Float
 from ..measurements import Patch, Result
 from ..tasks.dataset import END, Dataset
 from . import stats
+from .heads import places
 
 SMALLEST_GAP = 0.001
 
@@ -73,13 +74,9 @@ class Sweep:
     @cached_property
     def table(self) -> pd.DataFrame:
         """One row a sender, indexed by its name: layer, head (missing for an MLP), effect, low, high."""
-        components = self.result.dataset.model.components
-        effect, low, high = stats.ratios(self.changes, self.denominators, self.result.dataset.clusters)
-        places = {"layer": [c.layer for c in components], "head": pd.array([c.head for c in components], "Int64")}
-        return pd.DataFrame(
-            {**places, "effect": effect, "low": low, "high": high},
-            index=pd.Index(map(str, components), name="component"),
-        )
+        dataset = self.result.dataset
+        effect, low, high = stats.ratios(self.changes, self.denominators, dataset.clusters)
+        return places(dataset.model, mlps=True).assign(effect=effect, low=low, high=high)
 
     @property
     def heads(self) -> pd.DataFrame:
@@ -96,14 +93,6 @@ class Sweep:
     def most_helpful(self, count: int, from_layer: int = 0) -> list[str]:
         heads = self.heads.dropna(subset="effect")
         return list(heads[heads["layer"] >= from_layer].nsmallest(count, "effect").index)
-
-    @property
-    def headline(self) -> str:
-        top = self.ranking(3)["effect"]
-        amounts = [
-            f"{name} ({effect:+.1f}%)" if self.in_percent else f"{name} ({effect:+.2g})" for name, effect in top.items()
-        ]
-        return f"The largest effects on {self.target} come from {', '.join(amounts)}."
 
     @property
     def target(self) -> str:

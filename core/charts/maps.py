@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import altair as alt
 import pandas as pd
 
+from ..analysis.roles import NO_ROLE
 from .style import BLUE, FAINT, GREY, INK, ORANGE, Chart, Colours, by_name, clickable, finish
 
 
@@ -67,7 +68,7 @@ def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str]
 
 
 def role_map(table: pd.DataFrame, colours: Colours) -> Chart:
-    return head_map(table, by_name("role", colours, columns=3), {"role": "Role"})
+    return head_map(table, by_name("role", colours | {NO_ROLE: FAINT}, columns=3), {"role": "Role"})
 
 
 def task_matrix(table: pd.DataFrame) -> Chart:

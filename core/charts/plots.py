@@ -26,29 +26,31 @@ def bars(
 ) -> Chart:
     """A bar for each `label`, with its interval if it has one. With several colours, `series` picks among them."""
     labels = list(dict.fromkeys(table["label"]))
-    base = alt.Chart(table).encode(
-        y=alt.Y(
-            "label:N", scale=alt.Scale(domain=labels), title=None, axis=alt.Axis(labelLimit=420, labelOverlap=False)
-        ),
-        tooltip=_tooltips(table),
+    of_heads = "component" in table
+    axis = alt.Axis(labels=not of_heads, labelLimit=420, labelOverlap=False)
+    rows = alt.Chart(table).encode(
+        y=alt.Y("label:N", scale=alt.Scale(domain=labels), title=None, axis=axis), tooltip=_tooltips(table)
     )
-    if side_by_side:
-        base = base.encode(yOffset=alt.YOffset("series:N", sort=list(colours)))
+    base = rows.encode(yOffset=alt.YOffset("series:N", sort=list(colours))) if side_by_side else rows
     x = alt.X(
         "value:Q",
         title=title,
         scale=alt.Scale(domain=list(domain)) if domain else alt.Scale(),
-        axis=alt.Axis(tickCount=5),
+        axis=alt.Axis(tickCount=5, labelSeparation=6),
     )
     bar = base.mark_bar(strokeWidth=2).encode(
         x=x,
         color=alt.value(colours) if isinstance(colours, str) else by_name("series", colours, legend, legend_columns),
     )
-    chart: Chart = clickable(bar).mark_bar(cursor="pointer", strokeWidth=2) if "component" in table else bar
+    chart: Chart = bar
+    if of_heads:
+        # An axis's labels take no clicks, so heads are named by marks.
+        once = rows.transform_window(turn="row_number()", groupby=["label"]).transform_filter("datum.turn == 1")
+        names = once.mark_text(align="right", dx=-5, color=INK, size=12, cursor="pointer")
+        chart = clickable(bar).mark_bar(cursor="pointer", strokeWidth=2) + names.encode(x=alt.value(0), text="label:N")
     if "low" in table:
         chart += base.mark_rule(color=INK, clip=True).encode(x="low:Q", x2="high:Q")
-    rows = len(table) * 0.7 if side_by_side else len(labels)
-    return finish(chart, int(rows * row_height))
+    return finish(chart, int((len(table) * 0.7 if side_by_side else len(labels)) * row_height))
 
 
 def token_bars(table: pd.DataFrame, colour: str) -> Chart:
@@ -90,7 +92,7 @@ def lines(
         layers.append(base.mark_rule().encode(y="low:Q", y2="high:Q"))
     if mark_x is not None:
         layers.append(alt.Chart(pd.DataFrame({"x": [mark_x]})).mark_rule(color=GREY, strokeDash=[4, 4]).encode(x="x:Q"))
-    return finish(alt.layer(*layers), 250)  # type: ignore[arg-type]
+    return finish(alt.layer(*layers), 250)
 
 
 def dots(

@@ -16,6 +16,9 @@ from ..tasks.dataset import Dataset, TokenPair
 from .style import FAINT
 
 _CHANGED = "rgba(230,159,0,0.45)"
+_CHIP = "display:inline-block;vertical-align:top;margin:0 2px 3px 0;text-align:center"
+_TOKEN = "display:block;white-space:pre;padding:0 3px;border-radius:3px"
+_LABEL = "display:block;font-size:10px;line-height:1.15;font-weight:600"
 
 
 def tokens_html(dataset: Dataset, pair: TokenPair, corrupted: bool) -> str:
@@ -30,14 +33,12 @@ def tokens_html(dataset: Dataset, pair: TokenPair, corrupted: bool) -> str:
         shown = escape(text).replace("\n", "↵") or "⋯"
         label = "<br>".join(map(escape, names))
         chips.append(
-            f'<span title="token {index}" style="display:inline-block;vertical-align:top;margin:0 2px 3px '
-            '0;text-align:center">'
-            '<span style="display:block;white-space:pre;padding:0 '
-            f'3px;border-radius:3px;background:{background}{underline}">{shown}</span>'
-            f'<span style="display:block;font-size:10px;line-height:1.15;font-weight:600">{label}</span></span>'
-            + "<br>"
-            * ("\n" in text)
+            f'<span title="token {index}" style="{_CHIP}">'
+            f'<span style="{_TOKEN};background:{background}{underline}">{shown}</span>'
+            f'<span style="{_LABEL}">{label}</span></span>'
         )
+        if "\n" in text:
+            chips.append("<br>")
     return f"<div>{''.join(chips)}</div>"
 
 

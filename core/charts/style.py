@@ -9,8 +9,9 @@ import altair as alt
 
 from ..analysis.roles import NO_ROLE, ROLES
 from ..tasks import TASKS
+from ..tasks.pairs import Task
 
-Chart = alt.Chart | alt.LayerChart | alt.HConcatChart | alt.VConcatChart
+Chart = alt.Chart | alt.LayerChart | alt.FacetChart
 Colours = dict[str, str]
 
 # Takes the page's text colour, whatever the theme.
@@ -20,7 +21,8 @@ GREY = "#8c8c8c"
 FAINT = "rgba(140,140,140,0.14)"
 BLUE, ORANGE = "#1f7fc4", "#e0661a"
 ROLE_COLOURS = dict(zip(ROLES, (BLUE, "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#7cc7f0", "#c9c23a"), strict=True))
-ROLE_COLOURS[NO_ROLE] = "rgba(140,140,140,0.3)"
+ROLE_COLOURS[NO_ROLE] = "rgba(140,140,140,0.55)"
+MLP_COLOUR = "#7b5ea7"
 _TASK_COLOURS = dict(
     zip((task.title for task in TASKS.values()), ("#2a9d8f", "#aa4499", "#999933", "#7070d8", "#cc6677"), strict=True)
 )
@@ -29,6 +31,10 @@ _TASK_COLOURS = dict(
 def task_colours(titles: Iterable[str]) -> Colours:
     spare = cycle(("#b5814c", "#6f95a8"))
     return {title: _TASK_COLOURS.get(title) or next(spare) for title in dict.fromkeys(titles)}
+
+
+def task_colour(task: Task) -> str:
+    return task_colours([task.title])[task.title]
 
 
 def by_name(field: str, colours: Colours, legend: bool = True, columns: int = 4) -> alt.Color:
@@ -52,10 +58,14 @@ def clickable(chart: alt.Chart) -> alt.Chart:
 
 def finish(chart: Chart, height: int) -> Chart:
     """`height` is that of the plot alone. Spacing is tight, so that a figure fits a projector."""
-    sized = chart.properties(height=height, width=460, autosize=alt.AutoSizeParams(type="fit-x", contains="padding"))
+    sized = chart.properties(
+        height=height,
+        width=460,
+        autosize=alt.AutoSizeParams(type="fit-x", contains="padding"),
+        padding={"top": 4, "bottom": 2, "left": 2, "right": 8},
+    )
     return sized.add_params(alt.param("selected", value=[])).configure(
         axis={"labelPadding": 4, "titlePadding": 6, "labelFlush": False},
         legend={"offset": 6, "padding": 0, "rowPadding": 2, "columnPadding": 10, "titlePadding": 6},
-        padding={"top": 4, "bottom": 4, "left": 2, "right": 12},
         view={"stroke": None},
     )

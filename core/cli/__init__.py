@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from importlib import import_module
 
 from ..errors import InputError
+from .output import as_json
 from .parser import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
-    from . import commands
-
+    commands = import_module(".hosting" if args.command in ("app", "download", "precompute") else ".analyses", __name__)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     try:
         # Whatever a library prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):
             data, text = getattr(commands, args.command)(args)
-        print(json.dumps(commands.plain(data), allow_nan=False) if args.json else text)
+        print(as_json(data) if args.json else text)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

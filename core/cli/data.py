@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from ..tasks.own import own_task
 from ..tasks.pairs import Task
 from ..tasks.template import read_template
 from ..tasks.tokenise import BadRowsError
+from .output import warn
 
 # Most commands pass over the pairs once, so one batch of keys and values is enough.
 ONE_PASS_BYTES = 320_000_000
@@ -60,8 +60,3 @@ def study_for(args: Namespace, lab: LocalLab | None = None) -> Study:
     else:
         task = named_task(args.task, args)
     return study_of(task, args, lab or lab_for(args))
-
-
-def warn(*notes: str | None) -> None:
-    for note in filter(None, notes):
-        print(f"note: {note}", file=sys.stderr)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..analysis import accuracy
 from ..charts import plots
-from ..charts.style import BLUE, GREY, ORANGE, task_colours
+from ..charts.style import BLUE, GREY, ORANGE, task_colour
 from ..measurements import Evaluate
 from ..study import Study
 from .figure import Figure, figure, on_pairs
@@ -14,19 +14,16 @@ from .figure import Figure, figure, on_pairs
 def scores(study: Study) -> Figure:
     """Accuracy and the task's metric."""
     result, name = study.get(Evaluate()), study.task.metric
-    right, clean, corrupted = (
-        accuracy.accuracy(result),
-        accuracy.metric(result),
-        accuracy.metric(result, "corrupted_metric"),
-    )
+    right, clean, corrupted = accuracy.scores(result)
     table = accuracy.estimates({"clean prompts": clean, "corrupted prompts": corrupted})
     return Figure(
-        f"{study.model.title} is right on {right:.1f%} of the prompts. Its {name} is {clean:.2f} on clean prompts "
-        f"and {corrupted:.2f} on corrupted ones.",
+        f"{study.model.title} is right on {right:.1f%} of the prompts, and prefers the answer to the corrupted "
+        f"answer on {accuracy.preference(result).value:.1f}%. Its {name} is {clean.value:.2f} on clean prompts "
+        f"and {corrupted.value:.2f} on corrupted ones.",
         table,
-        plots.bars(table, name.capitalize(), task_colours([study.task.title])[study.task.title]),
+        plots.bars(table, name.capitalize(), task_colour(study.task)),
         f"{on_pairs(len(result), study)}; 95% intervals. Right means that the top token of the whole vocabulary is "
-        f"the answer. The {name} is the answer's score minus the corrupted answer's.",
+        "the answer.",
         accuracy.inability(result),
     )
 
@@ -51,9 +48,9 @@ def errors(study: Study, tag: str) -> Figure:
     table = accuracy.by_tag(result, tag)
     worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
     return Figure(
-        f"By {tag}, accuracy runs from {worst.value:.0f}% ({worst.label}) to {best.value:.0f}% ({best.label}).",
+        f"By {tag}, accuracy runs from {worst.value:.0f}% for “{worst.label}” to {best.value:.0f}% for “{best.label}”.",
         table,
-        plots.bars(table, "Accuracy (%)", task_colours([study.task.title])[study.task.title], domain=(0, 100)),
+        plots.bars(table, "Accuracy (%)", task_colour(study.task), domain=(0, 100)),
         f"{on_pairs(len(result), study)}; 95% intervals.",
     )
 
@@ -64,7 +61,8 @@ def pairs(study: Study, mistakes_only: bool = False) -> Figure:
     table = accuracy.pair_table(study.get(Evaluate()))
     mistakes = table[~table["correct"]]
     return Figure(
-        f"The model's top token is wrong on {len(mistakes):,} of {len(table):,} pairs.",
+        f"The model's top token is wrong on {len(mistakes):,} of {len(table):,} pairs."
+        + " Show all pairs to see its answers." * (mistakes_only and mistakes.empty),
         mistakes if mistakes_only else table,
         None,
         f"{on_pairs(len(table), study)}.",

@@ -12,6 +12,8 @@ from typing import Any, ParamSpec
 import pandas as pd
 
 from ..charts.style import Chart
+from ..glossary import terms_in
+from ..mentions import plain
 from ..study import Study
 
 P = ParamSpec("P")
@@ -20,15 +22,24 @@ WORK_FILE = "circuit-reuse-work.json"
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    sentence: str
+    # Here and in the note, heads are marked as in `mentions`.
+    marked_sentence: str
     table: pd.DataFrame
     # With no chart, the table is the figure.
     chart: Chart | None
     # How it was measured, and on how many pairs.
-    note: str
+    marked_note: str
     caveat: str | None = None
     name: str = ""
     arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
+
+    @property
+    def sentence(self) -> str:
+        return plain(self.marked_sentence)
+
+    @property
+    def note(self) -> str:
+        return plain(self.marked_note)
 
     @functools.cached_property
     def spec(self) -> str:
@@ -36,13 +47,21 @@ class Figure:
         assert self.chart is not None
         return json.dumps(self.chart.to_dict(validate=False))
 
+    @functools.cached_property
+    def terms(self) -> dict[str, str]:
+        """The meaning of each term in its words, its labels and its legend."""
+        labels = (str(value) for name in ("label", "series", "role", "position") for value in self.table.get(name, ()))
+        text = " ".join([self.sentence, self.note, *dict.fromkeys(labels)])
+        return terms_in(text, [study.task for study in self.studies])
+
     @property
     def studies(self) -> list[Study]:
-        return list(
-            dict.fromkeys(
-                part for part in _parts([*self.arguments[0], *self.arguments[1].values()]) if isinstance(part, Study)
-            )
-        )
+        return list(dict.fromkeys(part for part in self._ingredients if isinstance(part, Study)))
+
+    @property
+    def _ingredients(self) -> list[Any]:
+        positional, named = self.arguments
+        return list(_parts([*positional, *named.values()]))
 
     @property
     def call(self) -> str:
@@ -53,10 +72,7 @@ class Figure:
     @property
     def code(self) -> str:
         """Python that computes this figure."""
-        parts = _parts([*self.arguments[0], *self.arguments[1].values()])
-        classes = {
-            type(part).__name__ for part in parts if dataclasses.is_dataclass(part) and not isinstance(part, Study)
-        }
+        classes = {type(part).__name__ for part in self._ingredients if dataclasses.is_dataclass(part)} - {"Study"}
         own = any(not study.task.built_in for study in self.studies)
         names = ", ".join(sorted({*classes, "figures", "open_study", *["open_work"] * own}))
         work = f'work = open_work("{WORK_FILE}")  # From "Save and share" in the sidebar.\n' * own

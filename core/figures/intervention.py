@@ -9,6 +9,7 @@ from ..charts import maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
 from ..edits import Edit
 from ..measurements import Evaluate
+from ..mentions import mention
 from ..study import Study
 from ..tasks.dataset import RIGHT, WRONG
 from .figure import Figure, figure, on_pairs
@@ -22,13 +23,18 @@ def _right_before(found: intervention.Downstream, study: Study) -> str:
     return f"{on_pairs(len(found.before), study)}, those that were right before the edit"
 
 
+def _tally(outcome: intervention.Outcome) -> str:
+    fixed = outcome.fixed.sum()
+    return f"{fixed:,} {'prompt is' if fixed == 1 else 'prompts are'} fixed and {outcome.broken.sum():,} broken"
+
+
 @figure
 def edit_accuracy(study: Study, edits: Edits) -> Figure:
     outcome = intervention.outcome(study, edits)
     table = intervention.accuracy_table({"before": outcome.before, "after": outcome.after})
     return Figure(
         f"Accuracy goes from {accuracy.accuracy(outcome.before):.1f%} to {accuracy.accuracy(outcome.after):.1f%}: "
-        f"{outcome.fixed.sum():,} prompts are fixed and {outcome.broken.sum():,} broken.",
+        f"{_tally(outcome)}.",
         table,
         plots.bars(
             table.assign(series=table["label"]),
@@ -38,7 +44,7 @@ def edit_accuracy(study: Study, edits: Edits) -> Figure:
             domain=(0, 100),
             row_height=34,
         ),
-        f"{'; '.join(map(str, edits))}. {on_pairs(len(outcome.after), study)}; 95% intervals.",
+        f"{'; '.join(edit.marked for edit in edits)}. {on_pairs(len(outcome.after), study)}; 95% intervals.",
         TOLD if intervention.is_told_the_answer(edits) else None,
     )
 
@@ -47,22 +53,24 @@ def edit_accuracy(study: Study, edits: Edits) -> Figure:
 def edit_control(study: Study, edits: Edits) -> Figure:
     table = intervention.control(study, edits)
     random_sets = table["value"].iloc[2:]
-    shown = table.assign(series=["before", "after", *["random"] * len(random_sets)])
+    names = table["label"].str.partition(":")[0]
+    shown = table.assign(label=names, series=["before", "after", *["random"] * len(random_sets)])
+    listed = " ".join(f"{label.capitalize()}." for label in table["label"] if ":" in label)
     return Figure(
         f"The same edit on random heads from the same layers gives {random_sets.min():.0f} to "
-        f"{random_sets.max():.0f}%, "
-        f"against {table['value'][1]:.0f}% for these heads.",
+        f"{random_sets.max():.0f}%, against {table['value'][1]:.0f}% for these heads.",
         table,
         plots.bars(shown, "Accuracy (%)", BEFORE_AFTER | {"random": ORANGE}, legend=False, domain=(0, 100)),
-        f"{on_pairs(table['pairs'][0], study)}; 95% intervals.",
+        f"{on_pairs(table['pairs'][0], study)}; 95% intervals. {mention(listed)}".strip(),
     )
 
 
 @figure
 def changed_pairs(study: Study, edits: Edits) -> Figure:
     outcome = intervention.outcome(study, edits)
-    sentence = f"{outcome.fixed.sum():,} prompts are fixed and {outcome.broken.sum():,} broken."
-    return Figure(sentence, outcome.changed_pairs(), None, f"{on_pairs(len(outcome.after), study)}.")
+    table = outcome.changed_pairs()
+    advice = " Try more heads, or heads with a larger effect on Path Patching." * table.empty
+    return Figure(f"{_tally(outcome)}.{advice}", table, None, f"{on_pairs(len(outcome.after), study)}.")
 
 
 @figure
@@ -87,9 +95,9 @@ def movers(study: Study, edits: Edits, quantity: str) -> Figure:
     """The movers' `to_right`, `to_wrong` or `attribution`, before and after."""
     found = intervention.downstream(study, edits)
     table, change = found.by_mover(quantity), found.change(quantity)
-    subject = {"to_right": "the right answer", "to_wrong": "the more attended wrong option"}.get(quantity)
+    subject = {"to_right": "the right answer", "to_wrong": "the top wrong option"}.get(quantity)
     sentence = (
-        f"Attention to {subject} changes by {change:+.1f} points."
+        f"The movers' attention to {subject} changes by {change:+.1f} points."
         if subject
         else f"The movers' attribution changes by {change:+.2f} a head."
     )
@@ -102,7 +110,8 @@ def movers(study: Study, edits: Edits, quantity: str) -> Figure:
             BEFORE_AFTER,
             side_by_side=True,
         ),
-        f"n = {len(found.before):,} pairs that were right before.",
+        f"n = {len(found.before):,} pairs that were right before."
+        + " The top option is the more attended one." * (quantity == "to_wrong"),
     )
 
 
@@ -157,7 +166,7 @@ def repair_gains(study: Study) -> Figure:
     best = found.gains.nlargest(3, "gain")
     colour = maps.scaled(found.gains, "gain", "Gain in log-probability among the options", ends=(ORANGE, BLUE))
     return Figure(
-        f"Forced alone onto the wrong options, {', '.join(best['component'])} help most.",
+        f"Forced alone onto the wrong options, {mention(', '.join(best['component']))} help most.",
         found.gains,
         maps.head_map(found.gains, colour, {"gain": "Gain"}),
         f"{on_pairs(found.search_pairs, study)}: the search set.",
@@ -187,6 +196,6 @@ def repair_curve(study: Study) -> Figure:
         f"Held-out accuracy goes from {curve['value'][0]:.1f}% to {reached}.{papers}",
         table,
         plots.lines(table, "Heads edited", "Accuracy (%)", colours, points=True),
-        f"{on_pairs(curve['pairs'][0], study)} that the search never saw. In order: {', '.join(found.heads)}.",
+        f"{on_pairs(curve['pairs'][0], study)} that the search never saw. In order: {mention(', '.join(found.heads))}.",
         TOLD,
     )

@@ -13,6 +13,7 @@ from ..analysis.roles import NO_ROLE, role_of, roles
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colours
 from ..measurements import Evaluate
+from ..mentions import mention
 from ..study import Study
 from ..tasks import COLORED_OBJECTS, IOI, PAPER_TASKS
 from .figure import Figure, figure
@@ -66,7 +67,7 @@ def importance_difference(comparison: Comparison) -> Figure:
     )
     most_b, most_a = table.sort_values("difference")["component"].iloc[[0, -1]]
     return Figure(
-        f"{most_a} leans most to {a}, and {most_b} to {b}.",
+        f"{mention(most_a)} leans most to {a}, and {mention(most_b)} to {b}.",
         table,
         maps.head_map(
             table, colour, {"importance_a": "Importance, first task", "importance_b": "Importance, second task"}
@@ -91,8 +92,7 @@ def overlap_counts(comparison: Comparison) -> Figure:
         counts["counted the paper's way"] = (overlap.papers_count, union)
         sentence += (
             " The paper's 78% seems to count every head of the union as shared except seven that it calls "
-            "task-specific,"
-            f" which gives {overlap.papers_count / union:.0%} here. "
+            f"task-specific, which gives {overlap.papers_count / union:.0%} here. "
             "The strict figure counts a head only if it is near the top in both tasks."
         )
     table = pd.DataFrame(
@@ -133,12 +133,13 @@ def stage_agreement(comparison: Comparison) -> Figure:
     overlap = comparison.overlap()
     table = overlap.by_stage()
     listed = ", ".join(f"{value:.2f}" for value in table["rank correlation"])
+    shared = "; ".join(f"stage {row.stage}, {row.heads or 'none'}" for row in table.itertuples())
     return Figure(
         f"Over all heads, the rank correlation of absolute effects is {listed}, stage by stage.",
         table.round(2),
         None,
         f"{_note(overlap)}. Overlap is intersection over union, in percent. "
-        "Layer alone explains part of a correlation.",
+        f"Layer alone explains part of a correlation. Shared heads: {mention(shared)}.",
     )
 
 

@@ -12,6 +12,7 @@ from ..analysis.sweep import Sweep
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
 from ..measurements import Patch
+from ..mentions import mention
 from ..study import Study
 from .figure import Figure, figure, on_pairs
 
@@ -22,11 +23,15 @@ def effects(study: Study, patch: Patch) -> Figure:
     sweep = Sweep(study.get(patch))
     table = sweep.table.reset_index()
     colour = maps.scaled(table, "effect", "Effect (%)" if sweep.in_percent else "Raw change")
+    largest = [
+        f"{mention(str(name))} ({f'{effect:+.1f}%' if sweep.in_percent else f'{effect:+.2g}'})"
+        for name, effect in sweep.ranking(3)["effect"].items()
+    ]
     return Figure(
-        sweep.headline,
+        f"The largest effects on {mention(sweep.target)} come from {', '.join(largest)}.",
         table,
         maps.head_map(table, colour, {"effect": "Effect", "low": "95% from", "high": "95% to"}, no_path="effect"),
-        f"{on_pairs(len(sweep), study)}. Effects are in {sweep.unit}. Blue helps: the score falls when it is corrupted."
+        f"{on_pairs(len(sweep), study)}; {sweep.unit}. Blue helps: the score falls when it is corrupted."
         + " A dot means no path." * bool(table["effect"].isna().any()),
         sweep.caveat,
     )
@@ -59,7 +64,7 @@ def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
     sweep = Sweep(study.get_for_pair(patch, index))
     clean, corrupted = float(sweep.result["clean"][0]), float(sweep.result["corrupted"][0])
     change = float(sweep.changes[0, study.model.components.index(study.model.find(sender))])
-    patched = f"clean prompt, {sender} from the corrupted run"
+    patched = f"clean, {sender} swapped"
     colours = {"clean prompt": BLUE, patched: GREY, "corrupted prompt": ORANGE}
     table = pd.DataFrame({"label": list(colours), "value": [clean, clean + change, corrupted]})
     pair = sweep.result.dataset.pairs[0]
@@ -67,10 +72,10 @@ def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
     outcome = "changes nothing, as it has no path" if np.isnan(change) else f"moves it to {clean + change:.2f}"
     return Figure(
         f"On pair {pair.row}, the score of “{answer}” against “{other}” is {clean:.2f}, and {corrupted:.2f} after the "
-        f"corrupted prompt. Swapping in what {sender} wrote in the corrupted run {outcome}.",
+        f"corrupted prompt. Swapping in what {mention(sender)} wrote in the corrupted run {outcome}.",
         table,
         plots.bars(
-            table.assign(series=table["label"]), study.task.metric.capitalize(), colours, legend=False, row_height=34
+            table.assign(series=table["label"]), study.task.metric.capitalize(), colours, legend=False, row_height=26
         ),
         "A cell of the map is this move, averaged over all pairs, as a percentage of the gap between the two prompts.",
     )
@@ -78,7 +83,12 @@ def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
 
 def _diagram(table: pd.DataFrame, sweeps: list[Sweep], sentence: str, note: str) -> Figure:
     sizes = ", ".join(dict.fromkeys(f"{len(sweep):,}" for sweep in sweeps))
-    return Figure(sentence, table, diagrams.trail_diagram(table), f"{note}; n = {sizes}.")
+    return Figure(
+        sentence,
+        table,
+        diagrams.trail_diagram(table),
+        f"{note}; n = {sizes}. Size shows the effect; receivers are bold.",
+    )
 
 
 @figure
@@ -87,7 +97,7 @@ def circuit(study: Study, trail: Trail) -> Figure:
     sweeps = circuits.sweeps(study, trail)
     table = circuits.trail_table(sweeps, [list(sweep.ranking(5).index) for sweep in sweeps])
     sentence = f"The circuit so far: {table['component'].nunique()} components."
-    return _diagram(table, sweeps, sentence, "Each step's top five, and the next step's receivers")
+    return _diagram(table, sweeps, sentence, "Each step's top five")
 
 
 @figure

@@ -7,17 +7,16 @@ import pandas as pd
 
 from ..analysis import accuracy, attribution, circuits, heads
 from ..analysis import roles as rules
+from ..analysis.sweep import Sweep
 from ..charts import maps, plots
-from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colours
+from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colour, task_colours
 from ..errors import InputError
-from ..measurements import Attribute
+from ..measurements import Attribute, Patch
+from ..mentions import mention
 from ..study import Study
+from ..tasks import PAPER_TASKS
 from ..tasks.dataset import END, RIGHT, WRONG
 from .figure import Figure, figure, on_pairs
-
-
-def _colour(study: Study) -> str:
-    return task_colours([study.task.title])[study.task.title]
 
 
 def _sample_note(study: Study) -> str:
@@ -39,7 +38,7 @@ def head_roles(study: Study, score: str = "role") -> Figure:
     shown, title = table[["component", "layer", "head", "role", score]], rules.SCORES[score]
     top = shown.dropna().sort_values(score, key=np.abs, ascending=False).head(3)
     colour = maps.scaled(shown, score, title, signed=score.endswith("effect"))
-    largest = [f"{name} ({value:.0f}%)" for name, value in zip(top["component"], top[score], strict=True)]
+    largest = [f"{mention(name)} ({value:.0f}%)" for name, value in zip(top["component"], top[score], strict=True)]
     return Figure(
         f"The largest are {', '.join(largest) or 'unknown'}.",
         shown,
@@ -56,8 +55,10 @@ def find_heads(study: Study, role: str) -> Figure:
     score = score if score in rules.SCORES else "logit_effect"
     found = table.loc[table["role"] == role, [score]].sort_values(score, key=np.abs, ascending=False).reset_index()
     shown = found.rename(columns={score: "value"}).assign(label=found["component"])
+    subject = {0: "No head has", 1: "One head has"}.get(len(found), f"{len(found)} heads have")
+    advice = " Try another task, or colour the map by a score." * found.empty
     return Figure(
-        f"{len(found)} heads have the role “{role}” on {study.task.title}: a head that {rules.MEANINGS[role]}.",
+        f"{subject} the role “{role}” on {study.task.title}: a head that {rules.MEANINGS[role]}.{advice}",
         found,
         plots.bars(shown, rules.SCORES[score], ROLE_COLOURS[role], row_height=18),
         f"{_sample_note(study)}.",
@@ -70,9 +71,10 @@ def attention_to_positions(study: Study, head: str, position: str = END) -> Figu
     table = heads.attention_by_position(result, head)
     top = table.sort_values("value").iloc[-1]
     return Figure(
-        f"On {study.task.title}, {head} attends from {position} most to {top['label']} ({top['value']:.0f}%).",
+        f"On {study.task.title}, {mention(head)} attends from {position} to {top['label']} ({top['value']:.0f}%) "
+        "more than to any other named position.",
         table,
-        plots.bars(table, "Mean attention (%)", _colour(study), domain=(0, 100)),
+        plots.bars(table, "Mean attention (%)", task_colour(study.task), domain=(0, 100)),
         f"{on_pairs(len(result), study)}; 95% intervals. A position of several tokens gets their sum.",
     )
 
@@ -85,7 +87,7 @@ def attention_to_tokens(study: Study, head: str, position: str = END) -> Figure:
         f"Along the {study.task.title} prompt, its attention peaks at token {top['index']}, "
         f"{top['token'].strip()!r} ({top['attention']:.0f}%).",
         table,
-        plots.token_bars(table, _colour(study)),
+        plots.token_bars(table, task_colour(study.task)),
         f"{on_pairs(aligned, study)}, those that line up. Brackets mark tokens that vary.",
     )
 
@@ -99,7 +101,7 @@ def attention_and_writing(study: Study, head: str, position: str = END) -> Figur
     palette = {RIGHT: BLUE, WRONG: ORANGE, "S1": "#e6b800", "LABEL": "#009e73"}
     colours = {name: palette.get(name, GREY) for name in table["position"].unique()}
     return Figure(
-        f"On {study.task.title}, {head} {trend} the tokens that it attends to (r = {r:.2f}).",
+        f"On {study.task.title}, {mention(head)} {trend} the tokens that it attends to (r\u00a0=\u00a0{r:.2f}).",
         table,
         plots.dots(
             table,
@@ -119,7 +121,7 @@ def attention_to_words(study: Study, head: str, position: str = END) -> Figure:
         f"Among the candidate words, it attends most to {table['label'].iloc[0].strip()!r} "
         f"({table['value'].iloc[0]:.0f}%).",
         table,
-        plots.bars(table, "Mean attention to a mention (%)", _colour(study)),
+        plots.bars(table, "Mean attention to a mention (%)", task_colour(study.task)),
         f"{on_pairs(len(result), study)}; 95% intervals.",
     )
 
@@ -128,7 +130,7 @@ def attention_to_words(study: Study, head: str, position: str = END) -> Figure:
 def promoted_tokens(study: Study, head: str) -> Figure:
     table = heads.promoted_tokens(study, head)
     return Figure(
-        f"The tokens that {head} moves most at END, on the first {len(table)} pairs of {study.task.title}.",
+        f"The tokens that {mention(head)} moves most at END, on the first {len(table)} pairs of {study.task.title}.",
         table,
         None,
         "Its output, read through the unembedding. In early layers this is mostly noise.",
@@ -136,23 +138,43 @@ def promoted_tokens(study: Study, head: str) -> Figure:
 
 
 @figure
-def head_effects(study: Study, head: str) -> Figure:
-    """The head's effect in each standard stage, and its direct attribution."""
-    sweeps, written = circuits.sweeps(study), study.get(Attribute())
-    direct = attribution.of_head(written, head)
-    table = accuracy.estimates(
-        {
-            f"to {sweep.target}": sweep.estimate(head)
-            for sweep in sweeps
-            if sweep.in_percent and not np.isnan(sweep.estimate(head).value)
-        }
-    )
+def head_effects(study: Study, head: str, *others: Study) -> Figure:
+    """The head's effect in each standard stage, and its direct attribution. Other tasks share the scale."""
+    tables, direct, sizes = [], [], []
+    for one in (study, *others):
+        sweeps, written = circuits.sweeps(one), one.get(Attribute())
+        effects = {f"to {sweep.target}": sweep.estimate(head) for sweep in sweeps if sweep.in_percent}
+        tables.append(accuracy.estimates(effects).dropna(subset="value").assign(series=one.task.title))
+        direct.append(f"{attribution.of_head(written, head):+.2f} on {one.task.title}")
+        sizes.append(f"{on_pairs(len(sweeps[0]), one)} ({len(written):,} for the direct share)")
+    table, colours = pd.concat(tables, ignore_index=True), task_colours(one.task.title for one in (study, *others))
     return Figure(
-        f"On {study.task.title}, {head} adds {direct:+.2f} directly to the logit difference.",
+        f"{mention(head)} adds {' and '.join(direct)} directly to the logit difference."
+        + " No stage gives a percentage for it; see Path Patching for raw changes." * table.empty,
         table,
-        plots.bars(table, "Patching effect (%); negative helps", _colour(study)),
-        f"Attribution: {on_pairs(len(written), study)}. Effects: n = {len(sweeps[0]):,}; "
-        "stages with no path are left out.",
+        plots.bars(table, "Patching effect (%); negative helps", colours, side_by_side=True, row_height=34),
+        f"{'; '.join(sizes)}. Stages with no path are left out.",
+    )
+
+
+@figure
+def head_across_tasks(study: Study, head: str) -> Figure:
+    """The head's role and its effect on the logits, in each of the paper's tasks and in this one."""
+    studies = [study.on(task) for task in dict.fromkeys((*PAPER_TASKS, study.task)) if study.on(task).is_expressible]
+    verdicts = {one.task.title: rules.verdict(one, head).label for one in studies}
+    sweeps = {one.task.title: Sweep(one.at_most(heads.CARD_PAIRS).get(Patch())) for one in studies}
+    table = accuracy.estimates({title: sweep.estimate(head) for title, sweep in sweeps.items() if sweep.in_percent})
+    table = table.assign(series=table["label"], role=table["label"].map(verdicts))
+    shown = table.assign(label=table["label"] + ": " + table["role"])
+    sizes = " or ".join(dict.fromkeys(f"{len(sweep):,}" for sweep in sweeps.values()))
+    return Figure(
+        rules.compare(head, verdicts),
+        table,
+        plots.bars(
+            shown, "Effect on the logits (%); negative helps", task_colours(sweeps), legend=False, row_height=40
+        ),
+        f"n = {sizes} pairs a task; 95% intervals.",
+        next((f"{title}: {sweep.caveat}" for title, sweep in sweeps.items() if sweep.caveat), None),
     )
 
 
@@ -166,7 +188,7 @@ def head_scores(study: Study, head: str) -> Figure:
     )
     top = table.sort_values("value").iloc[-1]
     return Figure(
-        f"Apart from any task, the highest score of {head} is its {top['label'].split(' (')[0].lower()}: "
+        f"Apart from any task, the highest score of {mention(head)} is its {top['label'].split(' (')[0].lower()}: "
         f"{top['value']:.0f}%.",
         table,
         plots.bars(table, "Score (%)", GREY, domain=(0, 100)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -68,7 +68,7 @@ class Lab:
                 return [result for result in stored if result]
             if (compute := self.compute) is None:
                 raise NotComputedError(missing)
-            self.with_files(lambda: compute(missing))  # noqa: B023 - Called at once.
+            self.with_files(partial(compute, missing))
         raise InputError("The results do not fit in the cache. Use fewer pairs.")
 
     def with_files(self, work: Callable[[], T]) -> T:

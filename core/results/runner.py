@@ -52,7 +52,7 @@ class Runner:
     def load(self, model: ModelInfo) -> Engine:
         if self.engine is None or not self.holds(model):
             started = time.perf_counter()
-            model.folder  # noqa: B018 - Fails at once if the files are absent, before the slow imports.
+            model.require_files()
             from ..engine.engine import Engine
             from ..engine.loading import load_weights
 

@@ -180,7 +180,7 @@ class Worker:
             attempts.update({(request.key, request.dataset.key) for request in requests})
             if max(attempts.values()) > 3:
                 raise InputError("The results do not fit in the cache. Use fewer pairs.")
-            job.model.folder  # noqa: B018 - Fails now if the files are absent, and not after a wait in the queue.
+            job.model.require_files()
             yield
             for progress in self.runner.steps(requests):
                 job.report(progress)

@@ -9,8 +9,9 @@ from ..edits import Edit
 from ..errors import InputError
 from ..measurements import Patch
 from ..models import SHORT_NAMES, full_name
+from ..paper import STAGES
 from ..tasks import task_named
-from ..tasks.pairs import MAX_PAIRS
+from ..tasks.pairs import MAX_PAIRS, Task
 from .work import MAX_STEPS, Work
 
 KEYS = ("model", "task", "other", "n", "head", "trail", "step", "edits")
@@ -76,6 +77,17 @@ def to_query(work: Work) -> dict[str, str]:
     if work.place in work.edits:
         query["edits"] = write_edits(work.edits[work.place])
     return query | work.settings
+
+
+def card_query(work: Work, model: str, head: str) -> dict[str, str]:
+    """The head's card, open at its first tab, with the visitor's tasks and other settings as they are."""
+    kept = {key: value for key, value in to_query(work).items() if key not in ("trail", "step", "edits", "card")}
+    return kept | {"model": _SHORT.get(model, model), "head": head}
+
+
+def stage_query(task: Task, number: int) -> dict[str, str]:
+    """The paper's trail for the task, as far as this stage."""
+    return {"task": task.key, "trail": write_trail(list(STAGES[task.key].values())[:number]), "step": str(number)}
 
 
 def _number(text: str, most: int) -> int:

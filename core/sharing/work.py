@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..measurements import Patch
 from ..models import MEDIUM
 from ..tasks import COLORED_OBJECTS, IOI, TASKS
-from ..tasks.files import MAX_FILE_BYTES, decode
+from ..tasks.files import MAX_FILE_BYTES, REQUIRED, decode
 from ..tasks.own import own_task
 from ..tasks.pairs import MAX_PAIRS, Pair, Task
 
@@ -100,11 +100,7 @@ class Work:
 
     def to_json(self) -> str:
         def pair(source: Pair) -> dict[str, object]:
-            return {
-                name: value
-                for name, value in vars(source).items()
-                if value or name in ("clean", "corrupted", "answer", "corrupted_answer")
-            }
+            return {name: value for name, value in vars(source).items() if value or name in REQUIRED}
 
         content = {
             "kind": KIND,

@@ -78,4 +78,11 @@ COLORED_OBJECTS = Task(
     "prompt asks about another of the three (OBJ2).",
     generate=generate,
     size=1000,
+    positions={
+        "LABEL": "the answer of the worked example",
+        "OBJ1": "the object asked about, in the list",
+        "QUESTION": "all the tokens of the last question",
+        "COLOR": "the word “color” in that question",
+        "OBJ2": "the object in that question",
+    },
 )

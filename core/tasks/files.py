@@ -10,10 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
 from .pairs import MAX_PAIRS, Pair
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_FILE_BYTES = 50_000_000
 REQUIRED = ("clean", "corrupted", "answer", "corrupted_answer")
@@ -63,8 +66,12 @@ def read_pairs(files: Sequence[tuple[str, bytes]]) -> list[Pair]:
 
 
 def pairs_from_records(records: Iterable[Mapping[str, Any] | Pair]) -> list[Pair]:
-    """Pairs from dictionaries or the rows of a table. Empty rows are passed over."""
+    """Pairs from dictionaries. Empty rows are passed over."""
     return [_pair(record, row) for row, record in enumerate(records, start=1) if not _is_blank(record)]
+
+
+def pairs_from_table(table: pd.DataFrame) -> list[Pair]:
+    return pairs_from_records(table.astype(object).where(table.notna(), None).rename(columns=str).to_dict("records"))
 
 
 def to_json_lines(pairs: Iterable[Pair]) -> str:

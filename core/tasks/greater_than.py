@@ -51,6 +51,11 @@ GREATER_THAN = Task(
     "are scored as the probability of years later than the clean start, minus that of the other years.",
     generate=generate,
     size=200,
+    positions={
+        "EVENT": "the thing that lasted",
+        "XX": "the start year's century",
+        "YY": "the start year's last two digits",
+    },
     metric="probability difference",
     bos=True,
 )

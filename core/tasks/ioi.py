@@ -63,6 +63,11 @@ def generate(vocabulary: Vocabulary, seed: int, new_names: bool) -> Iterator[Pai
     return distinct(draw)
 
 
+POSITIONS = {
+    "IO": "the name that is said once, which is the answer",
+    "S1": "the first mention of the repeated name",
+    "S2": "the second mention of the repeated name",
+}
 IOI = Task(
     key="ioi",
     title="IOI",
@@ -70,6 +75,7 @@ IOI = Task(
     "go on with the other (IO). The corrupted prompt repeats the other name, so the answer flips.",
     generate=partial(generate, new_names=False),
     size=1000,
+    positions=POSITIONS,
 )
 IOI_ABC = Task(
     key="ioi-abc",
@@ -78,5 +84,6 @@ IOI_ABC = Task(
     "are scored as the clean prompt's indirect object minus its subject.",
     generate=partial(generate, new_names=True),
     size=1000,
+    positions=POSITIONS,
     like=IOI.key,
 )

@@ -49,6 +49,8 @@ class Task:
     generate: Callable[[Vocabulary, int], Iterator[Pair]] = field(compare=False, repr=False)
     # The paper's number of pairs, or all of a user's.
     size: int = field(compare=False)
+    # The meaning of each position that its pairs mark.
+    positions: dict[str, str] = field(default_factory=dict, compare=False)
     metric: Metric = "logit difference"
     bos: bool = False
     # Pairs that share this tag are not independent, so they are resampled together.

@@ -54,5 +54,6 @@ WORLD_CAPITALS = Task(
     "recur, so intervals resample countries, not pairs.",
     generate=generate,
     size=200,
+    positions={"COUNTRY": "the country asked about"},
     cluster_tag="country",
 )

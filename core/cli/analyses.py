@@ -1,73 +1,48 @@
-"""One function a command. Each returns its JSON object and its text for people."""
+"""The commands that measure something. Each returns its JSON object and its text for people."""
 
 from __future__ import annotations
 
-import math
-import os
-import sys
 import time
 from argparse import Namespace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..analysis import accuracy, intervention, tracing
 from ..analysis import repair as repairs
 from ..analysis import roles as rules
-from ..analysis.comparison import Comparison
+from ..analysis.claims import scoreboard
+from ..analysis.comparison import Comparison, Source
+from ..analysis.judging import RULE
 from ..analysis.sweep import Sweep, describe
 from ..components import split_names
 from ..edits import Edit, EditKind
 from ..errors import InputError
 from ..measurements import Evaluate, Patch
-from ..models import full_name
-from ..results import shipped
-from ..results.lab import Lab, LocalLab
-from ..results.store import Store
+from ..results.lab import LocalLab
 from ..sharing import link
-from ..tasks import task_named
 from ..tasks.files import to_json_lines
 from ..tasks.vocabulary import vocabulary_of
-from .data import lab_for, named_task, study_for, study_of, warn
-
-Output = tuple[dict[str, Any], str]
-
-
-def plain(value: Any) -> Any:
-    """Plain JSON values, with null for what is not a number."""
-    if isinstance(value, pd.DataFrame):
-        return plain(value.to_dict("records"))
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(plain, value))
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _text(table: pd.DataFrame, digits: int = 1) -> str:
-    return table.to_string(index=False, float_format=f"{{:.{digits}f}}".format, na_rep="-")
+from .data import lab_for, named_task, study_for, study_of
+from .output import Output, as_text, warn
 
 
 def evaluate(args: Namespace) -> Output:
     study = study_for(args)
     result = study.get(Evaluate())
-    right, clean, corrupted = (
-        accuracy.accuracy(result),
-        accuracy.metric(result),
-        accuracy.metric(result, "corrupted_metric"),
-    )
+    right, clean, corrupted = accuracy.scores(result)
     warn(accuracy.inability(result))
-    data = {"n": len(result), "accuracy": right.value, "metric": clean.value, "corrupted_metric": corrupted.value}
-    data |= {"accuracy_interval": [right.low, right.high], "metric_interval": [clean.low, clean.high]}  # type: ignore[dict-item]
-    return (
-        data,
-        f"pairs: {len(result):,}\naccuracy: {right:.1f%}\n{study.task.metric}: {clean:.3f} clean, "
-        f"{corrupted:.3f} corrupted",
-    )
+    data = {
+        "n": len(result),
+        "accuracy": right.value,
+        "metric": clean.value,
+        "corrupted_metric": corrupted.value,
+        "accuracy_interval": [right.low, right.high],
+        "metric_interval": [clean.low, clean.high],
+    }
+    metric = f"{study.task.metric}: {clean:.3f} clean, {corrupted:.3f} corrupted"
+    return data, f"pairs: {len(result):,}\naccuracy: {right:.1f%}\n{metric}"
 
 
 def pairs(args: Namespace) -> Output:
@@ -99,7 +74,7 @@ def patch(args: Namespace) -> Output:
     heading = (
         f"Effect on {sweep.target} ({sweep.unit}; negative helps; 95% intervals), {len(sweep):,} pairs, {seconds:.1f} s"
     )
-    return data, f"{heading}\n{_text(top, 2 if sweep.in_percent else 5)}"
+    return data, f"{heading}\n{as_text(top, 2 if sweep.in_percent else 5)}"
 
 
 def roles(args: Namespace) -> Output:
@@ -119,9 +94,8 @@ def roles(args: Namespace) -> Output:
         ]
         return {"head": head, **vars(verdict), "scores": scores.to_dict()}, "\n".join(lines)
     found = {role: list(table.index[table["role"] == role]) for role in rules.ROLES}
-    return {"roles": found, "heads": table.reset_index()}, "\n".join(
-        f"{role}: {', '.join(heads) or 'none'}" for role, heads in found.items()
-    )
+    lines = [f"{role}: {', '.join(heads) or 'none'}" for role, heads in found.items()]
+    return {"roles": found, "heads": table.reset_index()}, "\n".join(lines)
 
 
 def intervene(args: Namespace) -> Output:
@@ -159,16 +133,17 @@ def intervene(args: Namespace) -> Output:
     ]
     if args.control:
         data["control"] = intervention.control(study, edits)
-        lines.append(_text(data["control"]))
+        lines.append(as_text(data["control"]))
     return data, "\n".join(lines)
 
 
 def overlap(args: Namespace) -> Output:
     if len(names := split_names(args.tasks)) != 2:
         raise InputError("--tasks takes two tasks, separated by a comma.")
-    lab, source = lab_for(args), "traced" if args.trace else "standard"
+    lab = lab_for(args)
+    source: Source = "traced" if args.trace else "standard"
     a, b = (study_of(named_task(name, args), args, lab) for name in names)
-    found = Comparison(a, b, source, source, args.percent, args.mlps).overlap()  # type: ignore[arg-type]
+    found = Comparison(a, b, source, source, args.percent, args.mlps).overlap()
     estimate, stages = found.estimate(), found.by_stage()
     warn(*(circuit.stages[0].caveat for circuit in (found.a, found.b)))
     data = {
@@ -182,7 +157,7 @@ def overlap(args: Namespace) -> Output:
         f"shared: {len(found.shared)} of {len(found.union)} = {estimate:.0f%}; "
         f"{found.containment:.0%} of the smaller circuit"
     )
-    return data, f"{heading}\n{', '.join(found.shared)}\n{_text(stages, 2)}"
+    return data, f"{heading}\n{', '.join(found.shared)}\n{as_text(stages, 2)}"
 
 
 def trace(args: Namespace) -> Output:
@@ -208,8 +183,10 @@ def trace(args: Namespace) -> Output:
         "roles": role,
         "steps": steps,
         "seconds": seconds,
+        "faithfulness": traced.faithfulness.value,
+        "trail": link.write_trail(traced.trail),
     }
-    return data | {"faithfulness": traced.faithfulness.value, "trail": link.write_trail(traced.trail)}, "\n".join(lines)
+    return data, "\n".join(lines)
 
 
 def repair(args: Namespace) -> Output:
@@ -220,72 +197,19 @@ def repair(args: Namespace) -> Output:
         "before": curve["value"].iloc[0],
         "after": curve["value"].iloc[-1],
         "n": curve["pairs"][0],
-    }
-    data |= {
         "search_pairs": found.search_pairs,
         "curve": list(curve["value"]),
         "paper": None if found.papers is None else found.papers["value"][0],
     }
     table = pd.concat([curve, found.papers]).rename(columns={"x": "heads", "label": "added", "value": "accuracy"})
     heading = f"chosen on {found.search_pairs} pairs; accuracy on {data['n']} others"
-    return data, f"{heading}\n{_text(table[['heads', 'added', 'accuracy', 'low', 'high']])}"
+    return data, f"{heading}\n{as_text(table[['heads', 'added', 'accuracy', 'low', 'high']])}"
 
 
 def claims(_: Namespace) -> Output:
-    from ..analysis.claims import RULE, scoreboard
-
     table = scoreboard(LocalLab())
     entries = [
         f"[{row.verdict}] {row.name} ({row.section})\n    paper: {row.paper}\n    ours:  {row.measured}"
         for row in table.itertuples()
     ]
     return {"claims": table}, "\n".join([*entries, "", RULE])
-
-
-def download(args: Namespace) -> Output:
-    from ..download import download as fetch
-
-    lab, folders = LocalLab(), {}
-    for name in map(full_name, args.models):
-        if not Path(name).is_absolute():
-            fetch(name, lab.known_models[name].revision if name in lab.known_models else None)
-        folders[name] = str(lab.model(name).folder)
-    return {"models": folders}, "\n".join(f"{name} is ready in {folder}" for name, folder in folders.items())
-
-
-def precompute(args: Namespace) -> Output:
-    from .. import precompute as plan
-    from ..results.cluster import ClusterLab, connect
-
-    folder = Path(args.out).expanduser().resolve() if args.out else shipped.SHIPPED
-    # No cap: this folder is the product, and nothing in it may be evicted.
-    store = Store(folder, folder, disk_bytes=sys.maxsize)
-    lab: Lab = (
-        ClusterLab(store, connect(args.scheduler), args.device)
-        if args.scheduler
-        else LocalLab(store=store, device=args.device)
-    )
-    try:
-        plan.precompute(lab, folder, args.model, list(map(task_named, args.task)), args.n, args.stages_only)
-    except OSError as error:
-        raise InputError(f"Cannot write to '{folder}': {error.strerror}.") from error
-    if store.has_unsaved:
-        raise InputError(f"Some results could not be written to '{folder}'. Free some space and run this again.")
-    megabytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
-    return {"folder": str(folder), "megabytes": megabytes}, f"{folder} is complete: {megabytes:.1f} MB"
-
-
-def app(args: Namespace) -> Output:
-    settings = {"CIRCUIT_REUSE_MODELS": ",".join(map(full_name, args.allow_model)), "CIRCUIT_REUSE_DEVICE": args.device}
-    script = Path(__file__).resolve().parents[2] / "app.py"
-    # A process of its own, in which the pages' `core` is the only copy of this package.
-    command = [
-        sys.executable,
-        "-m",
-        "streamlit",
-        "run",
-        str(script),
-        f"--server.port={args.port}",
-        f"--server.address={args.host}",
-    ]
-    os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})
