@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from core.lesson import STEPS, right_choice
 
 from .browser import PAGES, Tab, offline, server
+from .hub import hub
 from .test_sharing import MARKUP
 
 
@@ -103,7 +104,7 @@ def test_a_copied_link_opens_the_same_figure_for_someone_else(new_tab, laptop):
 
 def test_a_claim_and_a_head_lead_to_their_views(new_tab, laptop):
     tab = new_tab().open(laptop.url)
-    tab.page.get_by_role("link").filter(has_text="→").last.click()
+    tab.page.get_by_test_id("stTable").get_by_role("link").last.click()
     tab.sees("GPT-2 Large: ")
     tab.tab("Circuit")
     tab.sees("in either circuit")
@@ -156,6 +157,20 @@ def test_a_failed_download_names_the_cause_and_keeps_the_prompt(new_tab, laptop)
     tab.press("Download GPT-2 Medium (1.5 GB)")
     tab.sees("The download of 'openai-community/gpt2-medium' failed")
     expect(box).to_have_value("Hello there")
+
+
+def test_an_interrupted_download_keeps_the_trail_and_can_be_tried_again(new_tab, tiny_model, tmp_path):
+    with hub(tiny_model()) as mock:
+        settings = offline(tmp_path) | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": mock.url, "no_proxy": "127.0.0.1"}
+        with server(**settings) as running:
+            mock.cuts_the_weights = True
+            tab = new_tab().open(f"{running.url}/patching?model=test/tiny&task=ioi&n=3&trail=logits@END;2.1.q@END")
+            tab.press("Download tiny")
+            tab.sees("The download of 'test/tiny' failed")
+            assert not list(tmp_path.rglob("model.safetensors"))
+            mock.cuts_the_weights = False
+            tab.press("Download tiny")
+            tab.sees("effects on 2.1.q")
 
 
 def test_figures_and_the_report_download(new_tab, laptop):

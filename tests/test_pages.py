@@ -111,7 +111,7 @@ def test_every_default_view_is_shipped(visit, no_models, model, task):
     app = None
     for page, (key, tabs) in TABS.items():
         for tab in tabs if page != "intervention" else []:
-            app = visit(page, app, model=model, task=task, **{key: tab})
+            app = visit(page, app, model=model, task=task, mistakes="false", **{key: tab})
             assert_complete(app)
     app = visit("patching", app, model=model, task=task)
     for label in [button.label for button in app.button if button.label[0].isdigit() or "Query" in button.label]:
@@ -181,8 +181,9 @@ def test_an_own_task_works_on_all_five_pages(visit, tiny_model):
     key = app.session_state["visitor"].work.add_task(make_task(rows, "*Mine*")).key
     view = {"model": tiny_model("llama"), "task": key, "n": 10, "edits": "force:1.1:WRONG:END"}
     for page, (name, tabs) in TABS.items():
-        for tab in set(tabs) - {"Errors", "Downstream"}:
+        for tab in set(tabs) - {"Errors", "Fixed and broken", "Downstream"}:
             assert_complete(finish(visit(page, app, **view, **{name: tab})))
+    assert "0 prompts are fixed" in texts(finish(visit("intervention", app, **view, result="Fixed and broken")))
     assert "someone uploaded" in messages(visit("datasets", **view))
 
 

@@ -62,7 +62,6 @@ def work() -> Work:
 def begin_run(page: str) -> None:
     visitor = current()
     incoming = {key: st.query_params[key] for key in (*link.KEYS, *link.SETTINGS) if key in st.query_params}
-    by_address = visitor.destination is None
     if visitor.destination:
         (name, query), visitor.destination = visitor.destination, None
         if name != page:
@@ -73,7 +72,7 @@ def begin_run(page: str) -> None:
     visitor.linked = set(query)
     if query:
         visitor.messages += link.apply_query(visitor.work, query, hosting.model_name)
-        if by_address and "trail" not in query:
+        if page == "patching" and "trail" not in query:
             visitor.work.step = 0  # Back to before the trail began. It is kept, and its first step is shown.
     visitor.query = link.to_query(visitor.work)
     if incoming != visitor.query:
