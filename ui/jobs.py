@@ -128,13 +128,12 @@ def _describe(job: Job) -> str:
 
 @st.fragment(run_every=POLL_SECONDS)
 def _poll(job: Job, drawn_at: int | None, section: int) -> None:
-    if job.over.is_set() or drawn_at not in (None, job.progress.done):
+    if job.over.is_set() or job.key in visitor.current().cancelled or drawn_at not in (None, job.progress.done):
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.progress(fraction(job), literal(_describe(job)))
-        if st.button("Cancel", key=f"cancel {section}"):
-            _cancel()
-            st.rerun()
+        # A callback, since the rerun above would drop a click that came with new pairs.
+        st.button("Cancel", key=f"cancel {section}", on_click=_cancel)
 
 
 def _offer_download(absent: NotDownloadedError) -> None:

@@ -99,6 +99,5 @@ def _background_jobs() -> None:
     for job in resources.worker().jobs_of(me.id):
         if job.key not in me.on_page:
             st.progress(jobs.fraction(job), literal(job.title))
-            if st.button("Cancel", key=f"cancel job {id(job)}", type="tertiary"):
-                resources.worker().cancel(job, me.id)
-                st.rerun()
+            cancel = partial(resources.worker().cancel, job, me.id)
+            st.button("Cancel", key=f"cancel job {id(job)}", type="tertiary", on_click=cancel)
