@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/.app
 	$(BIN)/streamlit run app.py
 
+# Two processes of one thread each: much of the time goes on imports and on waiting for the browser.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-full: lint
 	$(BIN)/pytest -m ""

@@ -25,10 +25,12 @@ from core.results.worker import Worker
 from core.sharing.link import write_trail
 from tests.browser import Tab, launch, server
 
+from .pages import type_prompt
 from .timing import Rows
 
 WATCHERS, ROUNDS, PAUSE_SECONDS = 27, 4, 20
 LIVE_HEADS, LIVE_PAIRS = ("20.6", "20.12", "21.12"), 40
+PROMPTS = ("Ann gave Tom a pen", "The cat sat on the mat", "One two three four five six seven")
 SOAK_JOBS = 200
 
 
@@ -53,7 +55,7 @@ def _views(visitor: int) -> list[tuple[str, str]]:
 
 
 def _visit(url: str, page: str, query: str) -> tuple[float, list[str]]:
-    """Open a view as a browser would. Returns the seconds until it is complete, and its sentences and errors."""
+    """Open a view as a browser would. Returns the seconds until it is complete, and its text, charts and errors."""
     request, started, seen = BackMsg(), time.perf_counter(), []
     request.rerun_script.page_name, request.rerun_script.query_string = page, query
     with connect(f"{url.replace('http', 'ws')}/_stcore/stream", max_size=None, proxy=None) as socket:
@@ -64,8 +66,10 @@ def _visit(url: str, page: str, query: str) -> tuple[float, list[str]]:
                 element.HasField("alert") and element.alert.format != element.alert.WARNING
             ):
                 seen.append(f"ERROR {element}")
-            elif element.HasField("text"):
-                seen.append(element.text.body)
+            elif element.HasField("markdown"):
+                seen.append(element.markdown.body)
+            elif element.HasField("vega_lite_chart"):
+                seen.append(element.vega_lite_chart.spec)
     return time.perf_counter() - started, seen
 
 
@@ -86,12 +90,21 @@ def classroom() -> Rows:
         with server(CIRCUIT_REUSE_CACHE=folder) as running, ThreadPoolExecutor(WATCHERS) as pool:
             link = f"{running.url}/patching?n={LIVE_PAIRS}&trail=logits@END;"
             tabs = [Tab(browser).open(f"{link}{head}.q@END") for head in LIVE_HEADS]
+            checker = Tab(browser).open(f"{running.url}/roles?card=Quick+check")
+            type_prompt(checker, "Load the model")
+            started = time.monotonic()
             for tab in tabs:
                 tab.press("Compute")
-            crowd = list(pool.map(partial(_watch, running.url), range(WATCHERS)))
+            watching, waits = pool.map(partial(_watch, running.url), range(WATCHERS)), []
+            for prompt in PROMPTS:
+                time.sleep(PAUSE_SECONDS)
+                waits.append(type_prompt(checker, prompt))
+            crowd = list(watching)
+            busy = sum(tab.page.get_by_test_id("stProgress").count() > 0 for tab in tabs)
             for tab in tabs:
-                tab.page.get_by_text(f"n = {LIVE_PAIRS} pairs").wait_for(timeout=600_000)
-            live = [tab.page.get_by_text("The largest effects").inner_text() for tab in tabs]
+                tab.page.get_by_text(f"n = {LIVE_PAIRS} pairs").first.wait_for(timeout=900_000)
+            swept = time.monotonic() - started
+            live = [tab.page.get_by_text("The largest effects").inner_text().strip() for tab in tabs]
         with server(CIRCUIT_REUSE_CACHE=folder) as running:
             alone = [[_visit(running.url, *view)[1] for view in _views(visitor)] for visitor in range(WATCHERS)]
 
@@ -111,6 +124,8 @@ def classroom() -> Rows:
         f"{errors}; {same} of {len(seen) + len(live)}",
         "0; all",
     )
+    yield "… sweeps still running when the visitors stop; time for all three", f"{busy}; {swept:.0f} s"
+    yield f"… a typed prompt shows its attention (slowest of {len(waits)})", f"{max(waits):.1f} s"
 
 
 def soak() -> Rows:

@@ -36,6 +36,13 @@ def until(tab: Tab, action: Callable[[], object], text: str) -> float:
     return float(tab.page.evaluate("window.shown - window.acted")) / 1000
 
 
+def type_prompt(tab: Tab, text: str) -> float:
+    """Seconds until the quick check shows a prompt whose words are a token each."""
+    box = tab.page.get_by_label("Type any prompt")
+    box.fill(text)
+    return until(tab, lambda: box.press("Enter"), f"over {len(text.split())} tokens")
+
+
 def peak_gigabytes(pid: int) -> float:
     status = Path(f"/proc/{pid}/status")
     match = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
@@ -79,16 +86,10 @@ def live_views() -> Rows:
         server(CIRCUIT_REUSE_CACHE=folder) as running,
     ):
         tab = Tab(launch(playwright)).open(f"{running.url}/roles?card=Quick+check&n=100")
-        box = tab.page.get_by_label("Type any prompt")
-
-        def type_prompt(text: str) -> float:
-            box.fill(text)
-            return until(tab, lambda: box.press("Enter"), f"over {len(text.split())} tokens")
-
-        yield "First typed prompt, loading GPT-2 Medium", f"{type_prompt('The cat sat'):.1f} s"
+        yield "First typed prompt, loading GPT-2 Medium", f"{type_prompt(tab, 'The cat sat'):.1f} s"
         yield (
             "A typed prompt shows its attention",
-            f"{type_prompt('When Mary and John left the room John gave it to'):.2f} s",
+            f"{type_prompt(tab, 'When Mary and John left the room John gave it to'):.2f} s",
             "1 s",
         )
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from core import Comparison, LocalLab, figures, measurements, open_study, paper
 from core.analysis import claims, repair, roles, tracing
 from core.measurements import Request
-from core.models import LARGE, MEDIUM, SMALL
+from core.models import MEDIUM, SMALL
 from core.precompute import PLAN, precompute
 from core.results import shipped
 from core.results.lab import Lab
@@ -70,12 +70,7 @@ def assert_same(stored, fresh):
 
 @pytest.mark.parametrize(
     ("name", "everything"),
-    [
-        (SMALL, False),
-        (MEDIUM, False),
-        (LARGE, False),
-        *(pytest.param(name, True, marks=pytest.mark.full) for name in PLAN),
-    ],
+    [(SMALL, False), (MEDIUM, False), *(pytest.param(name, True, marks=pytest.mark.full) for name in PLAN)],
 )
 def test_shipped_results_equal_a_fresh_run(shipped_lab, name, everything):
     model, fresh, kinds = shipped_lab.model(name), LocalLab(cache=False), defaultdict(list)
