@@ -102,7 +102,7 @@ def classroom() -> Rows:
             crowd = list(watching)
             busy = sum(tab.page.get_by_test_id("stProgress").count() > 0 for tab in tabs)
             for tab in tabs:
-                tab.page.get_by_text(f"n = {LIVE_PAIRS} pairs").first.wait_for(timeout=900_000)
+                tab.sees(f"n = {LIVE_PAIRS} pairs")
             swept = time.monotonic() - started
             live = [tab.page.get_by_text("The largest effects").inner_text().strip() for tab in tabs]
         with server(CIRCUIT_REUSE_CACHE=folder) as running:

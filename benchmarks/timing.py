@@ -7,11 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from playwright.sync_api import expect
+
 # Work, what was measured and, if there is one, the target.
 Rows = Iterator[tuple[str, ...]]
 
 
 def print_rows(section: Callable[[], Rows]) -> None:
+    # Without native bfloat16, a sweep outlasts the minute that the tests wait for a page.
+    expect.set_options(timeout=600_000)
     for row in section():
         print(f"| {' | '.join((*row, '')[:3])} |", flush=True)
 
