@@ -100,6 +100,25 @@ def test_a_quick_check_overtakes_a_long_sweep(rig):
     assert [type(measurement) for measurement, _ in rig.log].index(Evaluate) <= 3
 
 
+def test_a_check_on_one_prompt_never_waits_for_long_sweeps_to_end(rig, monkeypatch):
+    monkeypatch.setattr(worker_module, "WATCHED_SECONDS", WAIT)
+    sweeps = [rig.submit(Patch(f"2.{head}.q"), f"visitor {head}") for head in range(worker_module.LONG_JOBS)]
+    for sweep in sweeps:
+        sweep.spent = 100
+    gated = Engine.measure
+
+    def crowded(engine, request, pairs):
+        if request.measurement == Evaluate():
+            rig.worker.jobs_of("ben")[0].spent = 100
+        return gated(engine, request, pairs)
+
+    monkeypatch.setattr(Engine, "measure", crowded)
+    check = rig.submit(Evaluate(), "ben", rig.study.at_most(1))
+    rig.gate.release(6)  # Far fewer pairs than any sweep needs.
+    assert check.over.wait(WAIT / 2) and not check.error
+    assert not any(sweep.over.is_set() for sweep in sweeps)
+
+
 def test_the_queue_is_bounded_and_shows_ones_place(rig, monkeypatch):
     monkeypatch.setattr(worker_module, "MAX_JOBS", 5)
     monkeypatch.setattr(worker_module, "QUICK_SECONDS", 0)

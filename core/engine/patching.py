@@ -30,12 +30,14 @@ Received = dict[tuple[int, str], Tensor]
 
 
 def path_patch(batch: Batch, patch: Patch) -> Generator[None, None, dict[str, Tensor]]:
-    """The pairs must have p equally far from END. Yields between tiles of senders, so that other work can run."""
+    """The pairs must have p equally far from END. Yields between runs and tiles of senders, to let other work run."""
     weights = batch.weights
     column = batch.column_of(patch.position)
     window = batch.window(column)
     clean, corrupted = Pass(window, record=EVERYTHING), Pass(batch.corrupted_window(column), record=("o_in", "down"))
+    yield
     clean_final, corrupted_final = clean.run(batch.clean), corrupted.run(batch.corrupted)
+    yield
     changes = _sender_changes(weights, clean.trace, corrupted.trace, column - batch.width)
     del corrupted
 

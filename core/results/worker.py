@@ -21,9 +21,10 @@ from .runner import Progress, Runner
 
 MAX_JOBS = 32
 MAX_JOBS_A_VISITOR = 6
-# This many long jobs take turns; the others wait. A job is quick, and goes first, until it has used this much time.
+# This many long jobs take turns; the others wait.
 LONG_JOBS = 3
-QUICK_SECONDS = 1.5
+# Until a job has used this much time it never waits in the queue. An edit needs most of it on a busy, slow laptop.
+QUICK_SECONDS = 10.0
 # A job that no page has asked about for this long gives way to those that someone is waiting for.
 WATCHED_SECONDS = 3.0
 log = logging.getLogger(__name__)
@@ -45,6 +46,11 @@ class Job:
     # When the current round of pairs began, and when its count last rose.
     began: float = 0.0
     advanced: float = 0.0
+
+    @property
+    def is_quick(self) -> bool:
+        """A check on one prompt is quick however long a crowded machine takes over it."""
+        return self.spent < QUICK_SECONDS or self.progress.total == 1
 
     @property
     def seconds_left(self) -> float | None:
@@ -128,7 +134,7 @@ class Worker:
         # The oldest job chooses the model, so no job waits for ever and models are not swapped at every step.
         model = next((job.model for job in wanted if job.model), None)
         able = [job for job in wanted if job.model in (None, model)]
-        quick = [job for job in able if job.spent < QUICK_SECONDS]
+        quick = [job for job in able if job.is_quick]
         running = quick + [job for job in able if job not in quick][:LONG_JOBS]
         return running, [job for job in jobs if job not in running]
 
@@ -139,11 +145,8 @@ class Worker:
                 self._changed.wait_for(lambda: self._jobs)
                 running, waiting = self._schedule()
                 turn += 1
-                job = (
-                    min(running, key=lambda job: job.spent)
-                    if running[0].spent < QUICK_SECONDS
-                    else running[turn % len(running)]
-                )
+                quick = (job for job in running if job.is_quick)
+                job = min(quick, key=lambda job: job.spent, default=running[turn % len(running)])
                 if job.model and not self.runner.holds(job.model):
                     # A paused job would keep the old model in memory. It starts again from its stored pairs.
                     for other in waiting:
@@ -152,7 +155,7 @@ class Worker:
                 if self._closed:
                     return
                 self._step(job)
-            del job, running, waiting
+            del job, quick, running, waiting
 
     def _step(self, job: Job) -> None:
         started, loading = time.monotonic(), self.runner.loading_seconds
