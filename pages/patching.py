@@ -27,7 +27,8 @@ explanation = st.container()
 step, selected = work.trail[work.step], trail.selection()
 
 # While pairs are still being computed, the figures show those that are finished.
-complete = jobs.need(figures.effects, study, step, live=True)
+with st.container():  # Keeps its place when the progress bar goes, so that the figures are not drawn twice.
+    complete = jobs.need(figures.effects, study, step, live=True)
 shown = study if complete else jobs.attempt(lambda: study.finished(step))
 if shown and (effects := jobs.ready(figures.effects, shown, step)):
     left, middle, right = st.columns([9, 5, 7])

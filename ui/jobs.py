@@ -27,7 +27,7 @@ JOBS_A_PAGE = 3
 def ready(make: Callable[..., T], *args: Hashable) -> T | None:
     """The value if it needs no computing. Draws nothing."""
     try:
-        return resources.memo()(make, *args)
+        return resources.lab().memo(make, *args)
     except (NotComputedError, InputError):
         return None
 
@@ -48,7 +48,7 @@ def attempt(get: Callable[[], T]) -> T | None:
 
 def need(make: Callable[..., T], *args: Hashable, live: bool = False, urgent: bool = False) -> T | None:
     """The value, or None after drawing why there is none yet. With `live`, the page reruns as pairs finish."""
-    work: Callable[[], T] = partial(resources.memo(), make, *args)
+    work: Callable[[], T] = partial(resources.lab().memo, make, *args)
 
     def get() -> T | None:
         try:

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import streamlit as st
-from cachetools import LRUCache, cached
 
 from core.results.lab import Lab
 from core.results.runner import Runner
@@ -31,12 +28,6 @@ def worker() -> Worker:
     """Owns the model and the bounded cache of activations."""
     device = os.environ.get("CIRCUIT_REUSE_DEVICE")
     return Worker(Runner(lab().store, device, chunk_seconds=2.0, first_chunk=3))
-
-
-@st.cache_resource(show_spinner=False)
-def memo() -> Callable[..., Any]:
-    """`memo()(make, *args)` remembers recent figures. Users' tasks are keyed by their content, so none can leak."""
-    return cached(LRUCache(160), lock=threading.Lock())(lambda make, *args: make(*args))
 
 
 @st.cache_resource(show_spinner=False)

@@ -125,6 +125,10 @@ def judge(table: pd.DataFrame) -> pd.Series:
 
 def roles(study: Study) -> pd.DataFrame:
     """The evidence, with each head's layer, number and role on this task."""
+    return study.lab.memo(_judged, study.at_most(CARD_PAIRS)).copy()
+
+
+def _judged(study: Study) -> pd.DataFrame:
     table = evidence(study)
     return places(study.model).join(table).assign(role=judge(table))
 

@@ -32,7 +32,11 @@ def _grid(count: int, per_line: int, left: float, right: float, top: float) -> p
 
 
 def _boxes(corners: list[dict[str, float]], depth: float) -> alt.Chart:
-    return _placed(pd.DataFrame(corners), depth).mark_rect(color=FAINT, cornerRadius=6).encode(x2="x2:Q", y2="y2:Q")
+    return (
+        _placed(pd.DataFrame(corners), depth)
+        .mark_rect(color=FAINT, cornerRadius=6)
+        .encode(x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"))
+    )
 
 
 def _nodes(nodes: pd.DataFrame, depth: float, colour: alt.Color, tooltips: Sequence[str]) -> list[alt.Chart]:
@@ -42,7 +46,9 @@ def _nodes(nodes: pd.DataFrame, depth: float, colour: alt.Color, tooltips: Seque
     weight = alt.ExprRef("datum.followed ? 'bold' : 'normal'")
     return [
         clickable(base.mark_circle(size=190, opacity=1, cursor="pointer", strokeWidth=2)).encode(color=colour),
-        base.mark_text(dy=15, color=INK, size=11, cursor="pointer", fontWeight=weight).encode(text="component:N"),
+        base.mark_text(dy=15, color=INK, size=11, cursor="pointer", fontWeight=weight).encode(
+            text=alt.Text("component:N")
+        ),
     ]
 
 
@@ -86,9 +92,11 @@ def trail_diagram(table: pd.DataFrame) -> Chart:
     layers = [
         *([_boxes(boxes, depth)] if boxes else []),
         links.mark_rule(color=GREY, opacity=0.45).encode(
-            x2="x2:Q", y2="y2:Q", strokeWidth=alt.StrokeWidth("width:Q", scale=None)
+            x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"), strokeWidth=alt.StrokeWidth("width:Q", scale=None)
         ),
-        _placed(pd.DataFrame(hubs), depth).mark_text(color=INK, size=13, fontWeight="bold").encode(text="text:N"),
+        _placed(pd.DataFrame(hubs), depth)
+        .mark_text(color=INK, size=13, fontWeight="bold")
+        .encode(text=alt.Text("text:N")),
         dots.encode(
             size=alt.Size("share:Q", scale=alt.Scale(type="sqrt", domain=[0, 1], range=[70, 260]), legend=None)
         ),
@@ -116,7 +124,7 @@ def union_diagram(table: pd.DataFrame, titles: tuple[str, str]) -> Chart:
         _boxes(boxes, depth),
         _placed(pd.DataFrame(labels), depth)
         .mark_text(color=INK, size=12, fontWeight="bold", limit=170)
-        .encode(text="text:N"),
+        .encode(text=alt.Text("text:N")),
         *_nodes(nodes, depth, _role_colour(nodes, 4), ["component", "role", "stage"]),
     ]
     return finish(alt.layer(*layers), int(38 * (depth + 0.5)))

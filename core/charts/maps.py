@@ -63,7 +63,9 @@ def head_map(table: pd.DataFrame, colour: alt.Color, tooltips: Mapping[str, str]
     chart: Chart = filled
     if no_path:
         absent = base.transform_filter(f"!isValid(datum.{no_path})").transform_calculate(path="'no path'")
-        chart = filled + absent.mark_text(text="·", color=GREY, size=16).encode(tooltip=["component:N", "path:N"])
+        chart = filled + absent.mark_text(text="·", color=GREY, size=16).encode(
+            tooltip=[alt.Tooltip("component:N"), alt.Tooltip("path:N")]
+        )
     return finish(chart, max(min(276, 24 * layers), 10 * layers))
 
 
@@ -79,4 +81,4 @@ def task_matrix(table: pd.DataFrame) -> Chart:
     )
     cells = base.mark_rect().encode(color=scaled(table, "overlap", "Intersection over union (%)", signed=False))
     labels = base.transform_calculate(text="round(datum.overlap) + '% (' + datum.shared + '/' + datum.union + ')'")
-    return finish(cells + labels.mark_text(color=INK, size=14).encode(text="text:N"), 60 * len(order))
+    return finish(cells + labels.mark_text(color=INK, size=14).encode(text=alt.Text("text:N")), 60 * len(order))

@@ -40,16 +40,20 @@ def bars(
     )
     bar = base.mark_bar(strokeWidth=2).encode(
         x=x,
-        color=alt.value(colours) if isinstance(colours, str) else by_name("series", colours, legend, legend_columns),
+        color=alt.ColorValue(colours)
+        if isinstance(colours, str)
+        else by_name("series", colours, legend, legend_columns),
     )
     chart: Chart = bar
     if of_heads:
         # An axis's labels take no clicks, so heads are named by marks.
         once = rows.transform_window(turn="row_number()", groupby=["label"]).transform_filter("datum.turn == 1")
         names = once.mark_text(align="right", dx=-5, color=INK, size=12, cursor="pointer")
-        chart = clickable(bar).mark_bar(cursor="pointer", strokeWidth=2) + names.encode(x=alt.value(0), text="label:N")
+        chart = clickable(bar).mark_bar(cursor="pointer", strokeWidth=2) + names.encode(
+            x=alt.XValue(0), text=alt.Text("label:N")
+        )
     if "low" in table:
-        chart += base.mark_rule(color=INK, clip=True).encode(x="low:Q", x2="high:Q")
+        chart += base.mark_rule(color=INK, clip=True).encode(x=alt.X("low:Q"), x2=alt.X2("high:Q"))
     return finish(chart, int((len(table) * 0.7 if side_by_side else len(labels)) * row_height))
 
 
@@ -84,14 +88,16 @@ def lines(
     )
     y = alt.Y("value:Q", title=y_title, scale=alt.Scale(zero=False))
     layers = [
-        base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q"),
+        base.mark_area(opacity=0.2).encode(y=alt.Y("low:Q"), y2=alt.Y2("high:Q")),
         base.mark_line().encode(y=y),
         base.mark_circle(size=60 if points else 14, opacity=1).encode(y=y, tooltip=_tooltips(table)),
     ]
     if points:
-        layers.append(base.mark_rule().encode(y="low:Q", y2="high:Q"))
+        layers.append(base.mark_rule().encode(y=alt.Y("low:Q"), y2=alt.Y2("high:Q")))
     if mark_x is not None:
-        layers.append(alt.Chart(pd.DataFrame({"x": [mark_x]})).mark_rule(color=GREY, strokeDash=[4, 4]).encode(x="x:Q"))
+        layers.append(
+            alt.Chart(pd.DataFrame({"x": [mark_x]})).mark_rule(color=GREY, strokeDash=[4, 4]).encode(x=alt.X("x:Q"))
+        )
     return finish(alt.layer(*layers), 250)
 
 

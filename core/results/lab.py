@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from cachetools import LRUCache, cached
 
 from ..errors import InputError
 from ..measurements import Request, Result
@@ -39,6 +42,8 @@ class Lab:
         self.known_models = shipped.read_models(manifest)
         self.download_seconds = 0.0
         self._dataset = lru_cache(maxsize=32)(self._make_dataset)
+        # `memo(make, *args)` remembers recent values. Users' tasks are keyed by their content, so none can leak.
+        self.memo: Callable[..., Any] = cached(LRUCache(160), lock=threading.Lock())(lambda make, *args: make(*args))
 
     def reader(self) -> Lab:
         """The same results, with nothing ever computed or downloaded."""

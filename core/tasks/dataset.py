@@ -22,6 +22,7 @@ MEANINGS = {
     RIGHT: "the last mention of the answer",
     WRONG: "the last mention of each wrong option",
 }
+_NUMBER = re.compile(r"-?\d{1,9}")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class TokenPair:
         length = len(self.clean)
         if position == EVERYWHERE:
             return tuple(range(length))
-        if re.fullmatch(r"-?\d{1,9}", position):
+        if _NUMBER.fullmatch(position):
             return (int(position) % length,) if -length <= int(position) < length else ()
         return self.positions.get(position, ())
 
@@ -142,12 +143,15 @@ class Dataset:
 
     def common_name(self, position: str) -> str:
         """END or DIFF where the position is just another name for it, so that both share one result."""
-        found = self.locate(position)
-        return next((name for name in (END, DIFF) if found == [p.find(name) for p in self.pairs]), position)
+        self.locate(position)
+        return next((name for name in (END, DIFF) if self._coincide(position, name)), position)
 
     def own_name(self, position: str) -> str:
         """The task's own name for DIFF, such as S2, where it has one."""
         if position != DIFF:
             return position
         aliases = (name for name in self.single_positions if name not in MEANINGS)
-        return next((name for name in aliases if self.common_name(name) == DIFF), DIFF)
+        return next((name for name in aliases if self._coincide(name, DIFF) and not self._coincide(name, END)), DIFF)
+
+    def _coincide(self, position: str, other: str) -> bool:
+        return all(pair.find(position) == pair.find(other) for pair in self.pairs)
