@@ -14,6 +14,10 @@ Source = circuits.Trail | Literal["standard", "traced"]
 
 
 def circuit_of(study: Study, source: Source = "standard", mlps: bool = False, suffix: str = "") -> Circuit:
+    return study.lab.short_memo(_circuit, study, source if isinstance(source, str) else tuple(source), mlps, suffix)
+
+
+def _circuit(study: Study, source: Source, mlps: bool, suffix: str) -> Circuit:
     if source == "traced":
         traced = tracing.trace(study)
         return Circuit(circuits.sweeps(traced.study, traced.trail), mlps, suffix)
@@ -38,4 +42,4 @@ class Comparison:
             raise InputError("Circuits can be compared only on one model.")
         first, second = (" (A)", " (B)") if self.a.task.title == self.b.task.title else ("", "")
         a, b = circuit_of(self.a, self.source_a, self.mlps, first), circuit_of(self.b, self.source_b, self.mlps, second)
-        return Overlap(a, b, self.percent)
+        return self.a.lab.short_memo(Overlap, a, b, self.percent)

@@ -33,6 +33,11 @@ class NotComputedError(Exception):
         self.requests = requests
 
 
+def _memo(size: int) -> Callable[..., Any]:
+    """`memo(make, *args)` remembers recent values. Users' tasks are keyed by their content, so none can leak."""
+    return cached(LRUCache(size), lock=threading.Lock())(lambda make, *args: make(*args))
+
+
 class Lab:
     """Reads results from a store. Given `compute`, it also downloads and computes what is not there."""
 
@@ -42,8 +47,8 @@ class Lab:
         self.known_models = shipped.read_models(manifest)
         self.download_seconds = 0.0
         self._dataset = lru_cache(maxsize=32)(self._make_dataset)
-        # `memo(make, *args)` remembers recent values. Users' tasks are keyed by their content, so none can leak.
-        self.memo: Callable[..., Any] = cached(LRUCache(160), lock=threading.Lock())(lambda make, *args: make(*args))
+        # The short one is for values that hold whole sweeps.
+        self.memo, self.short_memo = _memo(160), _memo(12)
 
     def reader(self) -> Lab:
         """The same results, with nothing ever computed or downloaded."""
