@@ -62,9 +62,12 @@ def assert_same(stored, fresh):
         elif name == "change":
             gap = np.abs(fresh["clean"] - fresh["corrupted"]).mean() if "clean" in fresh.rows else 1
             np.testing.assert_allclose(kept, array, atol=0.002 * gap + 0.001, rtol=0.005, err_msg=label)
+        elif name == "score":
+            # Stored with bfloat16, whose rounding is relative to the change from the base run.
+            base = fresh["base"][:, None]
+            np.testing.assert_allclose(kept - base, array - base, atol=0.02, rtol=0.01, err_msg=label)
         else:
-            # Scores come from bfloat16, and writes are stored in steps of 1/64.
-            slack = 0.02 if name in ("score", "writes") else 0.002
+            slack = 0.02 if name == "writes" else 0.002  # Writes are stored in steps of 1/64.
             np.testing.assert_allclose(kept, array, atol=slack, rtol=0.002, err_msg=label)
 
 
