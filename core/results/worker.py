@@ -23,7 +23,7 @@ MAX_JOBS = 32
 MAX_JOBS_A_VISITOR = 6
 # This many long jobs take turns; the others wait.
 LONG_JOBS = 3
-# Until a job has used this much time it never waits in the queue. An edit needs most of it on a busy, slow laptop.
+# Until a job has used this much time it never waits in the queue. It leaves room for an edit on a busy machine.
 QUICK_SECONDS = 10.0
 # A job that no page has asked about for this long gives way to those that someone is waiting for.
 WATCHED_SECONDS = 3.0
