@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,13 @@ from .results.lab import Lab, LocalLab
 from .sharing.work import MAX_WORK_BYTES, Work, read_work
 from .study import Study
 from .tasks import task_named
-from .tasks.files import pairs_from_records, pairs_from_table, read_bytes, read_pairs
+from .tasks.files import pairs_from_records, pairs_from_table, read_pairs
 from .tasks.own import own_task
 from .tasks.pairs import Pair, Task
+from .tasks.text_files import read_bytes
+
+Columns = str | Mapping[str, str] | None
+Spelling = str | Mapping[str, str] | None
 
 
 @cache
@@ -24,28 +29,46 @@ def _shared_lab() -> Lab:
 
 
 def open_study(
-    model: str | Path, task: str | Task, n: int | None = None, seed: int = 0, lab: Lab | None = None
+    model: str | Path,
+    task: str | Task,
+    n: int | None = None,
+    seed: int = 0,
+    lab: Lab | None = None,
+    *,
+    bos: bool | None = None,
+    sample: bool = False,
 ) -> Study:
-    """A task on a model. Nothing is loaded until a result is asked for that is not stored."""
-    lab = lab or _shared_lab()
-    return Study(lab, lab.model(str(model)), task_named(task) if isinstance(task, str) else task, n, seed)
+    """A task on a model. Nothing is loaded until a result is asked for that is not stored.
+
+    `bos` overrules the task's own setting. With `sample`, the n pairs of a user's task are drawn at random.
+    """
+    lab, task = lab or _shared_lab(), task_named(task) if isinstance(task, str) else task
+    return Study(lab, lab.model(str(model)), task if bos is None else replace(task, bos=bos), n, seed, sample=sample)
 
 
 def make_task(
     pairs: pd.DataFrame | Iterable[Mapping[str, Any] | Pair],
     title: str = "My task",
-    bos: bool = False,
+    bos: bool | None = None,
     skip_bad_rows: bool = False,
+    columns: Columns = None,
+    spelling: Spelling = None,
 ) -> Task:
     """A task from a table, from dictionaries, or from a template's pairs."""
-    read = pairs_from_table(pairs) if isinstance(pairs, pd.DataFrame) else pairs_from_records(pairs)
-    return own_task(title, read, bos, skip_bad_rows)
+    read = pairs_from_table(pairs, columns) if isinstance(pairs, pd.DataFrame) else pairs_from_records(pairs, columns)
+    return own_task(title, read, bos, skip_bad_rows, spelling)
 
 
-def read_task(*paths: str | Path, bos: bool = False, skip_bad_rows: bool = False) -> Task:
-    """A task from a file of pairs, or from the authors' two files."""
-    pairs = read_pairs([(Path(path).name, read_bytes(path)) for path in paths])
-    return own_task(Path(paths[0]).stem, pairs, bos, skip_bad_rows)
+def read_task(
+    *paths: str | Path,
+    bos: bool | None = None,
+    skip_bad_rows: bool = False,
+    columns: Columns = None,
+    spelling: Spelling = None,
+) -> Task:
+    """A task from a file of pairs, or from two lists of [prompt, answer]."""
+    pairs = read_pairs([(Path(path).name, read_bytes(path)) for path in paths], columns)
+    return own_task(Path(paths[0]).stem, pairs, bos, skip_bad_rows, spelling)
 
 
 def open_work(path: str | Path) -> Work:

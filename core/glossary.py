@@ -47,7 +47,7 @@ _TERMS = (
 
 def positions(task: Task) -> dict[str, str]:
     """The meaning of each named position. A template's positions are named by their author."""
-    return MEANINGS | TASKS.get(task.form, task).positions
+    return MEANINGS | TASKS.get(task.family, task).positions
 
 
 def terms_in(text: str, tasks: Iterable[Task]) -> dict[str, str]:

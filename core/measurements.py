@@ -119,6 +119,16 @@ class Evaluate(Edited):
 
 
 @dataclass(frozen=True)
+class Continue(Measurement):
+    """How probable it is that the tokens after ASKED follow it, and then any of the right ones.
+
+    Gives `log_probability`, and the top tokens at ASKED as `top_text` and `top_probability`.
+    """
+
+    activity: ClassVar[str] = "Checking the answers"
+
+
+@dataclass(frozen=True)
 class Attribute(Edited):
     """Direct logit attribution at END, and each head's attention to the candidates.
 

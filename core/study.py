@@ -16,7 +16,8 @@ from .tasks.vocabulary import InexpressibleError
 
 @dataclass(frozen=True)
 class Study:
-    """With no `n`, a measurement uses all the pairs that ship for it, or else its usual number."""
+    """With no `n`, a measurement uses all of a user's pairs. Of a built-in task or a `sample`, it uses all the pairs
+    that ship for it, or else its usual number."""
 
     lab: Lab = field(compare=False, repr=False)
     model: ModelInfo
@@ -25,10 +26,12 @@ class Study:
     seed: int = 0
     # Leading pairs to pass over, so that a result can be tested on pairs it was not found on.
     skip: int = 0
+    # Whether a user's pairs are taken in a seeded random order. Files are often sorted, so their start is no sample.
+    sample: bool = False
 
     @property
     def dataset(self) -> Dataset:
-        dataset = self.lab.dataset(self.model, self.task, self.n and self.n + self.skip, self.seed)
+        dataset = self.lab.dataset(self.model, self.task, self.n and self.n + self.skip, self.seed, self.sample)
         return dataset.select(range(self.skip, len(dataset))) if self.skip else dataset
 
     def split(self, first: int, second: int) -> tuple[Study, Study]:
@@ -37,7 +40,13 @@ class Study:
         if total < 4:
             raise InputError(f"This needs at least 4 pairs, to keep some apart for testing, and there are {total}.")
         first = min(first, total // 2)
-        return replace(self, n=first), replace(self, n=min(second, total - first), skip=self.skip + first)
+        mixed = self.at_most(total - 1)
+        return replace(mixed, n=first), replace(mixed, n=min(second, total - first), skip=self.skip + first)
+
+    @property
+    def whole(self) -> Study:
+        """All of a user's pairs, in the order of their file."""
+        return self if self.task.built_in else replace(self, n=None, sample=False)
 
     @property
     def is_expressible(self) -> bool:
@@ -50,11 +59,12 @@ class Study:
         return replace(self, task=task)
 
     def at_most(self, n: int) -> Study:
-        return replace(self, n=min(n, self.n or n))
+        is_part_of_a_file = not self.task.built_in and self.n is None and n < self.task.size
+        return replace(self, n=min(n, self.n or n), sample=self.sample or is_part_of_a_file)
 
     def request(self, measurement: Measurement) -> Request:
         dataset = self.dataset
-        if self.n is None:
+        if self.n is None and (self.task.built_in or self.sample):
             usual = measurement.usual_pairs
             shipped = self.lab.store.shipped_count(Request(measurement.checked(dataset.first(usual)), dataset))
             dataset = dataset.first(max(usual, shipped))

@@ -28,7 +28,9 @@ def tiny_model(tmp_path_factory):
     """`tiny_model(family)` is the folder of a tiny random model."""
     from .tiny import save_tiny_model
 
-    return functools.cache(lambda family="gpt2": save_tiny_model(family, tmp_path_factory.mktemp(family)))
+    return functools.cache(
+        lambda family="gpt2", tokens="byte-level": save_tiny_model(family, tmp_path_factory.mktemp(family), 0, tokens)
+    )
 
 
 @pytest.fixture(scope="session")

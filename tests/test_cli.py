@@ -92,6 +92,15 @@ def test_all_of_a_file_is_used_and_printed_pairs_read_back(run, tmp_path, capsys
     assert (from_file["n"], from_file["metric"]) == (120, pytest.approx(built_in["metric"], abs=1e-5))
 
 
+def test_pairs_shows_what_is_run_and_scored(run, tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("clean,twin,answer,corrupted_answer\nRuth and Kate to,Ruth to,Amy,Ben")
+    assert "--columns" in run("pairs", "--pairs", path)
+    found = run("pairs", "--pairs", path, "--columns", "corrupted=twin", "--spelling", "letter=space", "--bos")
+    shown = found["pairs"][0]["run"]
+    assert ("".join(shown["clean"]), shown["right"], shown["pair"]) == ("<|endoftext|>Ruth and Kate to", [" Amy"], 2)
+    assert [shown["corrupted"][index] for index in shown["alignment"][-3:]] == [" to"] * 3
+
+
 def test_templates_and_saved_work_are_sources(run, tmp_path):
     (path := tmp_path / "t.toml").write_text(
         'clean = "When {n1} met {n2}, {n1} saw"\ncorrupted = "When {n1} met {n2}, {n2} saw"\n'

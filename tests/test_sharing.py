@@ -16,9 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core import Comparison, Edit, InputError, Patch, figures, make_task, open_study, paper
-from core.charts.prompts import attention_html, tokens_html
+from core.charts.prompts import alignment_html, attention_html
 from core.figures.figure import WORK_FILE
 from core.sharing import export, link
+from core.sharing.draft import Draft
 from core.sharing.report import report
 from core.sharing.work import Work, read_work
 from core.tasks import IOI
@@ -90,6 +91,36 @@ def test_format_1_opens_whole():
     assert work.edits[work.model, "ioi"] == (Edit("block", "9.9", "IO", strength=0.5, renormalise=True),)
 
 
+def test_a_format_1_task_keeps_the_key_that_links_and_exported_code_know_it_by():
+    assert list(read_work("w", SAVED.encode()).tasks) == ["own-36c9f3a83f1e79715c1a"]
+
+
+def test_a_task_is_saved_with_its_template_and_settings_and_can_be_edited():
+    work = Work()
+    draft = Draft("template", bos=False, spelling=(("letter", "no-space"),), count=7)
+    work.task = work.add_task(draft.task()).key
+    work.follow((Patch(), Patch("3.1.q")))
+    work.bos["ioi"] = True
+    opened = read_work("w", work.to_json().encode())
+    old = opened.tasks[work.task]
+    assert (old, old.template, opened.bos) == (draft.task(), draft.template, {"ioi": True})
+    new = opened.replace_task(old.key, replace(Draft.of(old), title="Renamed", count=9).task(old))
+    assert (list(opened.tasks), opened.task, new.title, new.size) == ([new.key], new.key, "Renamed", 9)
+    assert opened.trail == work.trail
+    opened.remove_task(new.key)
+    assert (opened.tasks, opened.trails, opened.task) == ({}, {}, "colored-objects")
+
+
+def test_an_edited_row_keeps_its_positions_and_tags():
+    row = {"clean": "Lima is in", "corrupted": "Oslo is in", "answers": ["a", "b"], "wrong_answers": ["c"]}
+    task = make_task([row | {"position_verb": "is", "tag_size": "big"}] * 2)
+    draft = Draft.of(task)
+    assert draft.task(task) == task
+    rows = (draft.rows[0], (2, ("Old Lima is in", *draft.rows[1][1][1:])), (0, ("a", "b", "c", "d", "")))
+    _, edited, added = replace(draft, rows=rows).task(task).own_pairs
+    assert (edited.marks, edited.tags, edited.right, added.row) == ({"VERB": (10,)}, {"size": "big"}, ("a", "b"), 3)
+
+
 def test_saved_tasks_keep_their_keys_and_never_enter_a_link():
     work = Work()
     for task in (make_task(MARKUP, TITLE), make_task(EXAMPLES["Opposites"].pairs(5), TITLE, bos=True)):
@@ -154,8 +185,8 @@ def test_markup_stays_text_in_every_view_and_export(gpt2_lab):
     study = open_study("gpt2", work.tasks[work.task], 2, lab=gpt2_lab)
     dataset, prompt = study.dataset, MARKUP[0]["clean"]
 
-    tokens = Page(tokens_html(dataset, dataset.pairs[0], corrupted=True))
-    assert ("b" not in tokens.tags, tokens.text) == (True, MARKUP[0]["corrupted"])
+    tokens = Page(alignment_html(dataset, dataset.pairs[0]))
+    assert "b" not in tokens.tags and "</</scriptscript><><bb>>" in tokens.text
     assert Page(attention_html([prompt, "<!--"], np.eye(2), "9.9")).tags == ["meta", "body", "div", "script", "script"]
 
     cells = [cell for row in csv.reader(io.StringIO(export.to_csv(figures.pairs(study)))) for cell in row]

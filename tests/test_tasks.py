@@ -4,8 +4,9 @@ import pytest
 
 from core import InputError, Template, make_task, open_study
 from core.tasks import TASKS, colored_objects, ioi
+from core.tasks.problems import BadRowsError
 from core.tasks.template import EXAMPLES
-from core.tasks.tokenise import BadRowsError, spaced, tokenise
+from core.tasks.tokenise import tokenise
 
 GOOD = {
     "clean": "After Lucy met James, James wrote to",
@@ -79,54 +80,46 @@ def test_word_lists_adapt_to_the_tokenizer(gpt2_lab, monkeypatch):
     assert {len(p.clean) for p in tokenise(gpt2_lab.model("gpt2"), TASKS["colored-objects"], 50).pairs} == {62}
 
 
-@pytest.mark.parametrize(
-    ("prompt", "answer", "written"),
-    [
-        ("wrote to", " Lucy ", " Lucy"),
-        ("to the year 17", "33", "33"),
-        ("is room", "07", " 07"),
-        ("the end", "?", "?"),
-        ("A:\n", "Red", "Red"),
-        ('He said "', "Hello", "Hello"),
-        ('"Hello"', "she", " she"),
-        ("the dogs'", "owner", " owner"),
-        ("f(", "x", "x"),
-        ("Il dit «", "oui", "oui"),
-    ],
-)
-def test_an_answer_gets_a_space_where_the_model_would_write_one(prompt, answer, written):
-    assert spaced(prompt, answer) == written
-
-
 def test_the_validator_lists_every_bad_row(dataset_of):
     rows = [
         GOOD,
-        GOOD | {"corrupted": "After Lucy met James, Bartholomew wrote to"},
+        GOOD | {"corrupted_answer": "Lucy"},
         GOOD | {"corrupted": GOOD["clean"]},
-        GOOD | {"answer": "Ann Lee", "corrupted_answer": "Ann Ray"},
+        GOOD | {"answer": "Ann Lee", "corrupted_answer": "Ann"},
         GOOD | {"answer": ""},
         GOOD | {"clean": "word " * 600},
         {"clean": "a", "corrupted": "b", "answer": "c"},
     ]
     with pytest.raises(BadRowsError) as caught:
         dataset_of(make_task(rows))
-    causes = ["| James|,| Barth|ol|omew|", "nothing to patch", "' Ann'", "empty", "limit is 512", "corrupted_answer"]
+    causes = ["are the same", "nothing to patch", "' Ann', is the start", "empty", "limit is 512", "corrupted_answer"]
     assert list(caught.value.problems) == [2, 3, 4, 5, 6, 7]
     assert all(cause in problem for cause, problem in zip(causes, caught.value.problems.values(), strict=True))
     kept = dataset_of(make_task(rows, skip_bad_rows=True))
-    assert (len(kept), kept.notes) == (1, ("Left out because they cannot be used: rows 2, 3, 4, 5, 6, 7.",))
+    assert (len(kept), kept.notes[-1]) == (1, "Left out because they cannot be used: rows 2 to 7.")
+
+
+def test_one_problem_in_every_row_is_reported_once(dataset_of):
+    with pytest.raises(BadRowsError) as caught:
+        dataset_of(make_task([GOOD | {"answer": ""}] * 500))
+    assert str(caught.value) == "500 of 500 rows cannot be used.\nEvery row: The answer is empty."
+    with pytest.raises(BadRowsError) as caught:
+        dataset_of(make_task([GOOD | {"clean": "word " * (600 + n)} for n in range(9)]))
+    assert str(caught.value).splitlines()[1:] == [
+        "Row 1: The clean prompt has 600 tokens; the limit is 512. Likewise rows 2 to 9."
+    ]
 
 
 def test_duplicates_and_long_answers_are_reported(dataset_of):
-    duplicates, long = dataset_of(make_task([GOOD, GOOD, GOOD | {"answer": "Bartholomew"}])).notes
+    _, duplicates, long = dataset_of(make_task([GOOD, GOOD, GOOD | {"answer": "Bartholomew"}])).notes
     assert "Duplicates" in duplicates and "row 2" in duplicates
-    assert "scored by its first: row 3" in long
+    assert "goes on after the token that is scored: row 3" in long
 
 
 def test_a_task_is_validated_again_for_another_model(dataset_of, tiny):
-    task = make_task([GOOD | {"clean": "Lucy met the doctor", "corrupted": "Lucy met the park"}])
+    task = make_task([GOOD | {"clean": "doctor " * 100}])
     assert len(dataset_of(task)) == 1
-    with pytest.raises(BadRowsError, match="same number of tokens"):
+    with pytest.raises(BadRowsError, match="the limit is 256"):
         _ = tiny.on(task).dataset
 
 
@@ -151,7 +144,7 @@ def test_ten_thousand_pairs_work(dataset_of):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_examples_are_valid(dataset_of, name):
     dataset = dataset_of(make_task(EXAMPLES[name].pairs(100)))
-    assert (len(dataset), dataset.notes) == (100, ())
+    assert (len(dataset), dataset.spelling, dataset.doubt) == (100, {"letter": "space"}, None)
 
 
 def test_slots_become_positions(dataset_of):
@@ -159,6 +152,15 @@ def test_slots_become_positions(dataset_of):
     dataset = dataset_of(make_task(template.pairs(100)))
     assert len(dataset) == 6
     assert [dataset.pairs[0].find(name) for name in ("N1", "N2", "N1_2")] == [(0,), (2,), (4,)]
+    assert dataset.pairs[0].tags == {
+        "n1": words_at(dataset, dataset.pairs[0], "N1")[0],
+        "n2": words_at(dataset, dataset.pairs[0], "N2")[0],
+    }
+
+
+def test_a_slot_may_hold_spaces_and_an_escaped_brace_is_text():
+    (pair,) = Template(r"\{ w1 } { w1 } {", "{w2 }", "{w1}", "{w2}", "w: a, b").pairs(1)
+    assert (pair.clean, pair.corrupted) == (f"{{ w1 }} {pair.answer} {{", pair.corrupted_answer)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +168,7 @@ def test_slots_become_positions(dataset_of):
     [
         ({"corrupted": "{w1} is"}, "equals the clean one"),
         ({"answer": "{x}"}, "no word list"),
+        *(({"clean": f"{slot} is"}, "looks like a slot") for slot in ("{w 1}", "{w-1}", "{w1", "w1}", "{{w1}}")),
         ({"words": "w: a=b"}, "needs 2 different words"),
         ({"words": "w: a=b, c"}, "'c' has none"),
         ({"words": "just words"}, "not a word list"),

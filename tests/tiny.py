@@ -1,8 +1,10 @@
 """Tiny random models of each family, with a tokenizer that can write IOI and Colored Objects."""
 
+import json
+
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from core.tasks import colored_objects, ioi
 
@@ -17,23 +19,39 @@ FAMILIES = {
 }
 
 
-def _tokenizer():
+TOKENIZERS = ("byte-level", "digit-splitting", "sentencepiece")
+
+
+def _tokenizer(kind):
     colours = colored_objects.COLOURS
     words = [*ioi.NAMES, *ioi.PLACES, *ioi.THINGS, *colours, *map(str.title, colours), *colored_objects.OBJECTS]
     text = [*ioi.TEMPLATES, " " + " ".join(words), "Q: On the table, there is an desk. What color I see you floor?"]
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(special_tokens=["<|endoftext|>"], initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator(text, trainer)
+    if kind == "sentencepiece":
+        # As Llama's: a space before the text, bytes for unknown characters, and a BOS token.
+        tokenizer = Tokenizer(models.BPE(byte_fallback=True))
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
+        tokenizer.decoder = decoders.Sequence(steps)
+        reserved = ["<|endoftext|>", *(f"<0x{byte:02X}>" for byte in range(256))]
+        tokenizer.train_from_iterator(text, trainers.BpeTrainer(special_tokens=reserved, show_progress=False))
+        described = json.loads(tokenizer.to_str())
+        tokenizer = Tokenizer.from_str(json.dumps(described | {"added_tokens": described["added_tokens"][:1]}))
+        tokenizer.post_processor = processors.TemplateProcessing("<|endoftext|> $A", None, [("<|endoftext|>", 0)])
+    else:
+        tokenizer = Tokenizer(models.BPE())
+        digits = [pre_tokenizers.Digits(individual_digits=True)] if kind == "digit-splitting" else []
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*digits, pre_tokenizers.ByteLevel(add_prefix_space=False)])
+        tokenizer.decoder = decoders.ByteLevel()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(special_tokens=["<|endoftext|>"], initial_alphabet=alphabet, show_progress=False)
+        tokenizer.train_from_iterator(text, trainer)
     special = dict.fromkeys(("bos_token", "eos_token"), "<|endoftext|>")
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
 
 
-def save_tiny_model(family, folder, seed=0, **changes):
+def save_tiny_model(family, folder, seed=0, tokens="byte-level", **changes):
     name, settings = FAMILIES[family]
-    tokenizer = _tokenizer()
+    tokenizer = _tokenizer(tokens)
     config = getattr(transformers, f"{name}Config")(
         vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **settings | changes
     )

@@ -41,7 +41,7 @@ def _attention(study: Study, prompt: str | int, head: str) -> tuple[list[str], F
     dataset = (
         tokenise_prompt(study.model, prompt, study.task.bos)
         if isinstance(prompt, str)
-        else study.dataset.select([prompt])
+        else study.whole.dataset.select([prompt])
     )
     return heads.attention_pattern(study, dataset, head)
 
@@ -57,9 +57,10 @@ def quick_check(study: Study, head: str) -> None:
             persist_state="session",
             on_change=visitor.on_click(lambda: None),
         )
-        index = settings.pair_index("Or pick a pair", len(study.dataset), disabled=bool(typed.strip()))
+        dataset = study.whole.dataset
+        index = settings.pair_index("Or pick a pair", dataset, disabled=bool(typed.strip()))
     if found := jobs.need(_attention, study, typed if typed.strip() else index, head, urgent=True):
-        source = "your prompt" if typed.strip() else f"pair {index + 1}"
+        source = "your prompt" if typed.strip() else f"pair {dataset.pairs[index].row}"
         st.caption(
             f"The attention of {head} over {len(found[0])} tokens of {source}. "
             "Hover over a token to see where it looks; click it to hold it."

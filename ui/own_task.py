@@ -1,135 +1,142 @@
-"""The three ways to bring a task: upload it, type it, or write a template."""
+"""The visitor's own tasks: their list, and the form that makes or edits one and shows what would be run."""
 
 from __future__ import annotations
 
-from dataclasses import fields
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-import pandas as pd
 import streamlit as st
 
-from core.api import make_task
-from core.tasks.files import COLUMNS, MAX_FILE_BYTES, REQUIRED, SUFFIXES, pairs_from_table, read_pairs, to_json_lines
-from core.tasks.pairs import MAX_PAIRS, Pair, Task
-from core.tasks.template import EXAMPLES, Template
-from core.tasks.tokenise import MAX_TOKENS
+from core.sharing.draft import Draft
+from core.study import Study
+from core.tasks.answers import ANY_ENDING
+from core.tasks.dataset import Dataset
+from core.tasks.files import to_json_lines
+from core.tasks.own import MAX_TITLE
+from core.tasks.pairs import Task
+from core.tasks.spelling import describe_ending
 
-from . import jobs, visitor
-from .studies import use_task, validated_study
+from . import jobs, resources, settings, task_sources, visitor
+from .pairs import draw_alignment
+from .studies import validated_study
+from .task_sources import bind, change
 from .text import literal
 
-PREVIEW_ROWS = 8
-_TEMPLATE_LABELS = {
-    "clean": "Clean prompt",
-    "corrupted": "Corrupted prompt: the same, with the slots that the corruption changes",
-    "answer": "Answer",
-    "corrupted_answer": "Answer to the corrupted prompt",
-    "words": "Word lists, one a line",
-}
-_STARTER = ("After Lucy met James, James wrote to", "After Lucy met James, Lucy wrote to", "Lucy", "James", "")
+_SOURCES = {"file": "Upload a file", "typed": "Type pairs", "template": "Write a template"}
+_BOS = {"auto": "As the tokenizer does", "yes": "Yes", "no": "No"}
+_SPELLINGS = {"auto": "As the model prefers", "space": "With a space", "no-space": "With no space"}
 
 
 def draw() -> None:
-    routes = {"Upload a file": _upload, "Type pairs": _typed, "Write a template": _template}
-    route = st.segmented_control(
+    work, me = visitor.work(), visitor.current()
+    _listing()
+    draft = work.draft
+    st.segmented_control(
         "Source",
-        list(routes),
-        default="Upload a file",
+        list(_SOURCES),
+        format_func=_SOURCES.__getitem__,
         required=True,
         label_visibility="collapsed",
-        key="own route",
-        persist_state="session",
+        **bind("source"),
     )
-    name, pairs = routes[route]()
-    if not pairs:
+    is_filled = task_sources.DRAW[draft.source]()
+    draft, earlier = work.draft, work.tasks.get(draft.editing or "")
+    if not is_filled:
+        me.wants_draft = False
         return
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        title = st.text_input("Name", name, max_chars=60, width=300)
-        bos = st.checkbox(
-            "Start with the BOS token", help="Some models expect a beginning-of-text token. The paper uses none."
-        )
-    task = jobs.attempt(lambda: make_task(pairs, title, bos))
-    if task is None or (study := validated_study(task, switch=True)) is None:
-        return
-    for note in study.dataset.notes:
-        st.warning(literal(note))
-    st.success(literal(f"Pairs ready for {study.model.title}: {task.size:,}."))
-    with st.container(horizontal=True):
-        st.button("Use this task", type="primary", on_click=visitor.on_click(use_task, task, True))
-        st.download_button("Save as JSON Lines", lambda: to_json_lines(pairs), "pairs.jsonl", on_click="ignore")
-    st.dataframe(_preview(task), hide_index=True, alt="The first pairs")
+    controls = st.container(horizontal=True, vertical_alignment="bottom")
+    with controls:
+        st.text_input("Name", placeholder=draft.usual_title, max_chars=MAX_TITLE, width=220, **bind("title"))
+        _bos(draft)
+        spelling_boxes = st.container(horizontal=True, width="content")
+        # Always there, and acted on below: a click may arrive together with the typing that makes the task valid.
+        wanted = partial(setattr, me, "wants_draft", True)
+        st.button("Save changes" if earlier else "Use this task", type="primary", on_click=visitor.on_click(wanted))
+        if earlier:
+            st.button("Stop editing", type="tertiary", on_click=visitor.on_click(setattr, work, "draft", Draft()))
+    with st.container():
+        task = jobs.attempt(lambda: resources.lab().short_memo(Draft.task, draft, earlier))
+        study = task and validated_study(task, partial(_skip_bad_rows, me))
+    with spelling_boxes:
+        _spelling(draft, study.dataset if study else None)
+    if study and me.wants_draft:
+        visitor.on_click(_use, study.task, earlier)()
+        st.rerun()
+    # The click holds while the model checks the answers, and lapses if the task turns out to be faulty.
+    me.wants_draft &= bool(me.waiting_sections)
+    if study:
+        _preview(study)
 
 
-def _preview(task: Task) -> pd.DataFrame:
-    return pd.DataFrame(
-        [{name: getattr(pair, name) for name in REQUIRED} for pair in (task.own_pairs or ())[:PREVIEW_ROWS]]
+def _listing() -> None:
+    work = visitor.work()
+    for task in work.tasks.values():
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            state = " · being edited below" if task.key == work.draft.editing else ""
+            kind = "from a template" if task.template else "as given"
+            st.markdown(f"**{literal(task.title)}** :gray[· {task.size:,} {kind}{state}]", width="content")
+            actions = {
+                "Rename or edit": partial(setattr, work, "draft", Draft.of(work.all_tasks[task.key])),
+                "Delete": partial(work.remove_task, task.key),
+            }
+            for label, action in actions.items():
+                st.button(label, key=f"{label} {task.key}", type="tertiary", on_click=visitor.on_click(action))
+
+
+def _use(task: Task, earlier: Task | None) -> None:
+    work = visitor.work()
+    visitor.current().wants_draft = False
+    work.task = (work.replace_task(earlier.key, task) if earlier else work.add_task(task)).key
+    work.settings = {name: value for name, value in work.settings.items() if name not in ("data", "pair")}
+    work.draft = Draft() if earlier else replace(work.draft, title="", skip_bad_rows=False)
+
+
+def _skip_bad_rows(me: visitor.Visitor) -> None:
+    change(skip_bad_rows=True)
+    me.wants_draft = True
+
+
+def _bos(draft: Draft) -> None:
+    values = dict(zip(_BOS, (None, True, False), strict=True))
+    chosen = next(name for name, value in values.items() if value is draft.bos)
+    st.selectbox(
+        "Start with BOS",
+        list(_BOS),
+        format_func=_BOS.__getitem__,
+        width=190,
+        help="BOS is a beginning-of-text token. Llama and Mistral expect one; GPT-2 and Pythia do not.",
+        **visitor.mirror("draft bos", chosen, lambda name: change(bos=values[name])),
     )
 
 
-def _upload() -> tuple[str, list[Pair] | None]:
-    files = st.file_uploader(
-        "Pairs",
-        type=list(SUFFIXES),
-        accept_multiple_files=True,
-        max_upload_size=MAX_FILE_BYTES // 1_000_000,
-        label_visibility="collapsed",
-    )
-    st.caption(
-        "CSV, TSV, JSON or JSON Lines with `clean`, `corrupted`, `answer`, `corrupted_answer` and, optionally, "
-        "`options` (separated by `|`); or the paper's two Colored Objects files together. "
-        f"Up to {MAX_PAIRS:,} pairs of {MAX_TOKENS} tokens."
-    )
-    if not files:
-        st.code(f"{','.join(REQUIRED)}\n" + ",".join(f'"{cell}"' for cell in _STARTER[:4]), language=None)
-        return "", None
-    return Path(files[0].name).stem, jobs.attempt(lambda: read_pairs([(file.name, file.getvalue()) for file in files]))
+def _spelling(draft: Draft, dataset: Dataset | None) -> None:
+    given = dict(draft.spelling)
+
+    def store(ending: str, spelling: str) -> None:
+        chosen = dict(visitor.work().draft.spelling) | {ending: spelling}
+        change(spelling=tuple((name, how) for name, how in chosen.items() if how != "auto"))
+
+    def box(label: str, ending: str, choices: dict[str, str]) -> None:
+        remember = visitor.mirror(f"draft spelling {ending}", given.get(ending, "auto"), partial(store, ending))
+        st.selectbox(literal(label), list(choices), format_func=choices.__getitem__, width=190, **remember)
+
+    box("Write the answers", ANY_ENDING, _SPELLINGS | {"ids": "They are token ids"})
+    endings = sorted({*given, *(dataset.spelling if dataset else ())} - {ANY_ENDING})
+    if len(endings) > 1 or set(given) - {ANY_ENDING}:
+        with st.popover("By ending"):
+            for ending in endings:
+                box(f"Write {describe_ending(ending)}", ending, _SPELLINGS)
 
 
-def _typed() -> tuple[str, list[Pair] | None]:
-    state = st.session_state
-    # The editor forgets its changes when it leaves the screen, so it restarts from what it last held.
-    if "typed editor" not in state:
-        state["typed start"] = state.get("typed rows", pd.DataFrame([_STARTER], columns=list(COLUMNS), dtype="string"))
-    rows = state["typed rows"] = st.data_editor(
-        state["typed start"], num_rows="dynamic", hide_index=True, key="typed editor"
-    )
-    st.caption("Both prompts need the same number of tokens. You can paste rows from a spreadsheet.")
-    return "Typed pairs", pairs_from_table(rows)
-
-
-def _start_from(name: str) -> None:
-    st.session_state.update(
-        {f"template {field.name}": getattr(EXAMPLES[name], field.name) for field in fields(Template)}
-    )
-    st.session_state["template name"] = name
-
-
-def _template() -> tuple[str, list[Pair] | None]:
-    if "template name" not in st.session_state:
-        _start_from(next(iter(EXAMPLES)))
+def _preview(study: Study) -> None:
+    dataset = study.whole.dataset
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption("Start from an example", width="content")
-        for name in EXAMPLES:
-            st.button(name, on_click=_start_from, args=(name,))
-
-    def box(name: str, area: bool = False) -> str:
-        settings: dict[str, Any] = {"key": f"template {name}", "persist_state": "session"}
-        return (
-            st.text_area(_TEMPLATE_LABELS[name], height=70, **settings)
-            if area
-            else st.text_input(_TEMPLATE_LABELS[name], **settings)
-        )
-
-    left, right = st.columns(2)
-    with left:
-        clean, answer = box("clean", area=True), box("answer")
-    with right:
-        corrupted, corrupted_answer = box("corrupted", area=True), box("corrupted_answer")
-    template = Template(clean, corrupted, answer, corrupted_answer, box("words", area=True))
-    st.caption(
-        "`{name1}` and `{name2}` are different words of the list `name`, and become the positions NAME1 and NAME2. "
-        "For a word written `hot=cold`, `{word1_partner}` is `cold`."
-    )
-    count = st.number_input("Pairs to draw", 1, MAX_PAIRS, 200, width=200)
-    return st.session_state["template name"], jobs.attempt(lambda: template.pairs(count))
+        index = settings.pair_index("Pair", dataset, label_visibility="collapsed")
+        st.markdown(literal(f"Pairs ready for {study.model.title}: {len(dataset):,}."), width="content")
+        lines = partial(to_json_lines, study.task.own_pairs or ())
+        st.download_button("Save as JSON Lines", lines, "pairs.jsonl", on_click="ignore", type="tertiary")
+    draw_alignment(dataset, dataset.pairs[index])
+    if dataset.doubt:
+        st.warning(literal(dataset.doubt))
+    if dataset.notes:
+        st.info("  \n".join(map(literal, dataset.notes)))

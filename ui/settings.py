@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from core.tasks.dataset import Dataset
+
 from . import visitor
 from .text import show_error
 
@@ -26,8 +28,8 @@ def setting(key: str, choices: Sequence[T], default: T | None = None) -> tuple[T
         others = {name: kept for name, kept in me.work.settings.items() if name != key}
         me.work.settings = others if value == usual else others | {key: str(value)}
 
-    value = by_text.get(text.lower(), usual)
-    return value, visitor.mirror(f"setting {key}", value, store)
+    shown = by_text.get(text.lower(), usual)
+    return shown, visitor.mirror(f"setting {key}", shown, store)
 
 
 def tabs(key: str, names: Sequence[str]) -> tuple[str, DeltaGenerator]:
@@ -40,9 +42,18 @@ def toggle(label: str, key: str, default: bool = False) -> bool:
     return st.toggle(label, **setting(key, (default, not default))[1])
 
 
-def pair_index(label: str, count: int, disabled: bool = False) -> int:
-    remember = setting("pair", range(1, count + 1))[1]
-    return int(st.number_input(label, 1, count, disabled=disabled, width=140, **remember)) - 1
+def pair_index(label: str, dataset: Dataset, **options: Any) -> int:
+    """A box that holds a pair's number, which is its row in a file. Returns the pair's place in the dataset."""
+    rows = [pair.row for pair in dataset.pairs]
+    number, _ = setting("pair", rows, min(rows))
+
+    def store(wanted: int) -> None:
+        """Past a row that holds no pair, go on in the same direction."""
+        found = min(r for r in rows if r >= wanted) if wanted > number else max(r for r in rows if r <= wanted)
+        visitor.work().settings["pair"] = str(found)
+
+    st.number_input(label, min(rows), max(rows), width=140, **options, **visitor.mirror("setting pair", number, store))
+    return rows.index(number)
 
 
 def choose(label: str, key: str, choices: Sequence[str], **options: Any) -> str:

@@ -9,6 +9,7 @@ import streamlit as st
 
 from core.errors import InputError
 from core.figures.figure import WORK_FILE
+from core.measurements import Patch
 from core.models import TITLES, title_of
 from core.results.lab import Lab
 from core.sharing.report import report
@@ -19,6 +20,8 @@ from . import hosting, jobs, resources, visitor
 from .text import literal
 
 SUGGESTED_MODELS = (*TITLES, "EleutherAI/pythia-160m", "HuggingFaceTB/SmolLM2-135M")
+_SAMPLED = "A figure that uses fewer draws them at random from the whole task."
+_BOS = {"usual": "The task's usual", "yes": "Yes", "no": "No"}
 PAIR_COUNTS = (10, 25, 50, 100, 200, 500, 1000)
 
 
@@ -49,25 +52,46 @@ def draw() -> None:
             "figure, and 50 to 100 for one that must be computed. Each figure states its number.",
             **visitor.mirror("pairs box", work.n or 0, lambda n: setattr(work, "n", n or None)),
         )
+        if task and (work.n or Patch.usual_pairs) < task.size:
+            use_all = visitor.on_click(setattr, work, "n", task.size)
+            st.button(f"Use all {task.size:,} pairs", type="tertiary", on_click=use_all, help=_SAMPLED)
+        _bos()
         with st.expander("Save and share"):
             _save_and_share()
         for notice in list(resources.lab().store.notices)[-2:]:
             st.warning(literal(notice))
 
 
-def _open_work() -> None:
-    if file := st.session_state["work file"]:
-        opened, work = read_work(file.name, file.getvalue()), visitor.work()
-        try:
-            opened.model = hosting.model_name(opened.model)
-        except InputError as error:
-            visitor.current().messages.append(f"The work was opened on {title_of(work.model)}. {error}")
-            opened.model = work.model
-        work.merge(opened)
+def _bos() -> None:
+    work = visitor.work()
+
+    def store(choice: str) -> None:
+        work.bos = {key: bos for key, bos in work.bos.items() if key != work.task}
+        if choice != "usual":
+            work.bos[work.task] = choice == "yes"
+
+    chosen = {None: "usual", True: "yes", False: "no"}[work.bos.get(work.task)]
+    st.selectbox(
+        "Start with BOS",
+        list(_BOS),
+        format_func=_BOS.__getitem__,
+        help="BOS is a beginning-of-text token. Unless a task says otherwise, it is added if the tokenizer adds it.",
+        **visitor.mirror("bos box", chosen, store),
+    )
+
+
+def _open_work(files: tuple[tuple[str, bytes], ...]) -> None:
+    opened, work = read_work(*files[0]), visitor.work()
+    try:
+        opened.model = hosting.model_name(opened.model)
+    except InputError as error:
+        visitor.current().messages.append(f"The work was opened on {title_of(work.model)}. {error}")
+        opened.model = work.model
+    work.merge(opened)
 
 
 def _report_of(work: Work, lab: Lab) -> str:
-    return report(work, Study(lab, lab.model(work.model), work.all_tasks[work.task], work.n))
+    return report(work, Study(lab, lab.model(work.model), work.all_tasks[work.task], work.n, sample=True))
 
 
 def _save_and_share() -> None:
@@ -82,7 +106,7 @@ def _save_and_share() -> None:
     st.download_button(
         "Download a report", write, "circuit-reuse-report.html", on_click="ignore", width="stretch", disabled=missing
     )
-    st.file_uploader("Open saved work", type="json", key="work file", on_change=visitor.on_click(_open_work))
+    visitor.uploader("Open saved work", _open_work, type="json")
 
 
 def draw_jobs() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import streamlit as st
@@ -11,7 +12,7 @@ from core.study import Study
 from core.tasks import COLORED_OBJECTS, IOI
 from core.tasks.dataset import Dataset
 from core.tasks.pairs import Task
-from core.tasks.tokenise import BadRowsError
+from core.tasks.problems import BadRowsError
 
 from . import jobs, resources, visitor
 from .text import literal, show_error
@@ -27,34 +28,26 @@ def _validated(study: Study) -> Dataset | BadRowsError:
         return error.with_traceback(None)
 
 
-def use_task(task: Task, switch: bool = True) -> None:
-    work = visitor.work()
-    key = work.add_task(task).key
-    if switch:
-        work.task = key
-        work.settings.pop("data", None)
-
-
-def validated_study(task: Task, switch: bool = False) -> Study | None:
+def validated_study(task: Task, skip_bad_rows: Callable[[], object]) -> Study | None:
     """The task on the chosen model. Every route to a task ends here, and it runs again when the model changes."""
     work, lab = visitor.work(), resources.lab()
     # Not remembered: a folder's files can change while the app runs.
     if not (model := jobs.attempt(lambda: lab.model(work.model))):
         return None
-    study = Study(lab, model, task, min(work.n, MOST_DRAWN) if work.n and task.built_in else work.n)
-    found = jobs.need(_validated, study)
+    study = Study(lab, model, task, min(work.n, MOST_DRAWN) if work.n and task.built_in else work.n, sample=True)
+    found = jobs.need(_validated, study, urgent=True)
     if isinstance(found, BadRowsError):
         show_error(found)
         if not task.built_in and len(found.problems) < found.total:
             label = f"Go on with the other {found.total - len(found.problems):,} rows"
-            go_on = visitor.on_click(use_task, replace(task, skip_bad_rows=True), switch)
-            st.button(label, key=f"skip-{task.key}-{switch}", type="primary", on_click=go_on)
+            st.button(label, key=f"skip-{task.key}", type="primary", on_click=visitor.on_click(skip_bad_rows))
     return study if isinstance(found, Dataset) else None
 
 
 def study_of(key: str) -> Study | None:
-    if task := visitor.work().all_tasks.get(key):
-        return validated_study(task)
+    work = visitor.work()
+    if task := work.all_tasks.get(key):
+        return validated_study(task, lambda: work.add_task(replace(work.tasks[key], skip_bad_rows=True)))
     st.info(
         "This link shows a task that someone uploaded, and a link never carries prompts. Ask them for their saved "
         "work, and open it under **Save and share** in the sidebar; or choose another task."

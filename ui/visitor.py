@@ -38,6 +38,9 @@ class Visitor:
     query: dict[str, str] = field(default_factory=dict)
     messages: list[str] = field(default_factory=list)
     destination: tuple[str, Mapping[str, str]] | None = None
+    # Whether the form's task is to be used as soon as it is valid.
+    wants_draft: bool = False
+    uploads: int = 0
     # Counted afresh in each run.
     linked: set[str] = field(default_factory=set)
     waiting_sections: int = 0
@@ -107,6 +110,19 @@ def mirror(key: str, value: object, store: Callable[[Any], object]) -> dict[str,
     """Arguments for a widget that shows `value` and hands each change to `store`."""
     st.session_state[key] = value
     return {"key": key, "on_change": on_click(lambda: store(st.session_state[key]))}
+
+
+def uploader(label: str, take: Callable[[tuple[tuple[str, bytes], ...]], object], **options: Any) -> None:
+    """Hands each upload to `take`, and is empty again, so that the next upload does not join this one."""
+    key = f"upload {label} {current().uploads}"
+
+    def uploaded() -> None:
+        given = st.session_state[key]
+        if files := [file for file in (given if isinstance(given, list) else [given]) if file]:
+            current().uploads += 1
+            take(tuple((file.name, file.getvalue()) for file in files))
+
+    st.file_uploader(label, key=key, on_change=on_click(uploaded), **options)
 
 
 def go_to(page: str, query: Mapping[str, str] | None = None) -> None:

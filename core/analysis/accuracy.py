@@ -35,7 +35,7 @@ def preference(result: Result) -> stats.Estimate:
 
 def among_options(result: Result) -> stats.Estimate:
     hits = [
-        token in (*pair.options, *pair.right)
+        token in (*pair.right, *pair.rivals)
         for token, pair in zip(result["top"][:, 0], result.dataset.pairs, strict=True)
     ]
     return stats.percent(np.array(hits), result.dataset.clusters)
@@ -79,10 +79,10 @@ def pair_table(result: Result) -> pd.DataFrame:
         {
             "pair": [pair.row for pair in pairs],
             "correct": result["correct"],
-            "answer": dataset.tokens(pair.right[0] for pair in pairs),
+            "answer": [dataset.answers(pair.right) for pair in pairs],
             "prediction": result["top_text"][:, 0],
             dataset.task.metric: result["metric"],
-            **{tag: [pair.tags[tag] for pair in pairs] for tag in tag_names(dataset) if tag != "template"},
+            **{f"tag: {tag}": [pair.tags[tag] for pair in pairs] for tag in tag_names(dataset) if tag != "template"},
             "prompt": [dataset.text(pair.clean) for pair in pairs],
         }
     )

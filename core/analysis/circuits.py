@@ -20,15 +20,15 @@ DEFAULT_STAGES = ("Logits", "Top five's queries", "Top three's values")
 
 
 def has_preset(study: Study) -> bool:
-    return study.model.name == MEDIUM and study.task.form in paper.STAGES
+    return study.model.name == MEDIUM and study.task.family in paper.STAGES
 
 
 def stage_names(study: Study) -> tuple[str, ...]:
-    return tuple(paper.STAGES[study.task.form]) if has_preset(study) else DEFAULT_STAGES
+    return tuple(paper.STAGES[study.task.family]) if has_preset(study) else DEFAULT_STAGES
 
 
 def side_branch(study: Study) -> Trail | None:
-    return paper.SIDE_BRANCH if has_preset(study) and study.task.form in paper.SIDE_BRANCH_TASKS else None
+    return paper.SIDE_BRANCH if has_preset(study) and study.task.family in paper.SIDE_BRANCH_TASKS else None
 
 
 def default_trail(study: Study, stages: int = 3) -> Trail:
@@ -43,7 +43,9 @@ def default_trail(study: Study, stages: int = 3) -> Trail:
 
 def standard_trail(study: Study, stages: int = 3) -> Trail:
     """The paper's stages where it has some for this model and task, and the default ones otherwise."""
-    return tuple(paper.STAGES[study.task.form].values())[:stages] if has_preset(study) else default_trail(study, stages)
+    return (
+        tuple(paper.STAGES[study.task.family].values())[:stages] if has_preset(study) else default_trail(study, stages)
+    )
 
 
 def sweeps(study: Study, trail: Sequence[Patch] | None = None) -> list[Sweep]:

@@ -146,7 +146,7 @@ def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
         ]
         for verb, name in (("promotes", "promoted"), ("demotes", "demoted"))
     }
-    return pd.DataFrame({"answer": dataset.tokens(pair.right[0] for pair in dataset.pairs), **lists})
+    return pd.DataFrame({"answer": [dataset.answers(pair.right) for pair in dataset.pairs], **lists})
 
 
 def attention_pattern(study: Study, prompt: Dataset, head: str) -> tuple[list[str], Float[np.ndarray, "query key"]]:

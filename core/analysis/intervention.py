@@ -29,7 +29,7 @@ CONTROL_PAIRS = 100
 
 
 def presets(study: Study) -> dict[str, Edit]:
-    return paper.EDITS if study.model.name == MEDIUM and study.task.form == COLORED_OBJECTS.key else {}
+    return paper.EDITS if study.model.name == MEDIUM and study.task.family == COLORED_OBJECTS.key else {}
 
 
 def default_edits(study: Study) -> tuple[Edit, ...]:

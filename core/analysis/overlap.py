@@ -148,7 +148,7 @@ class Overlap:
     @property
     def papers_count(self) -> int | None:
         """The union less the seven heads that the paper calls task-specific. Defined only for the paper's case."""
-        forms = {circuit.stages[0].result.dataset.task.form for circuit in (self.a, self.b)}
+        forms = {circuit.stages[0].result.dataset.task.family for circuit in (self.a, self.b)}
         if self.a.model.name != MEDIUM or forms != {"ioi", "colored-objects"}:
             return None
         return len(set(self.union) - {*paper.INHIBITION, paper.NEGATIVE_MOVER, *paper.GATHERERS})

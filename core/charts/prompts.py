@@ -7,39 +7,62 @@ from collections.abc import Sequence
 from functools import cache
 from html import escape
 from importlib.metadata import distribution
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
 from ..tasks.dataset import Dataset, TokenPair
-from .style import FAINT
+from .style import BLUE, FAINT, ORANGE
 
 _CHANGED = "rgba(230,159,0,0.45)"
-_CHIP = "display:inline-block;vertical-align:top;margin:0 2px 3px 0;text-align:center"
-_TOKEN = "display:block;white-space:pre;padding:0 3px;border-radius:3px"
-_LABEL = "display:block;font-size:10px;line-height:1.15;font-weight:600"
+_COLUMN = "display:inline-flex;flex-direction:column;align-items:center;gap:2px;vertical-align:top;margin:0 2px 8px 0"
+_TOKEN = "white-space:pre;padding:0 3px;border-radius:3px"
+_LABEL = "font-size:10px;line-height:1.15;font-weight:600;text-align:center"
+SHOWN_ANSWERS = 4
 
 
-def tokens_html(dataset: Dataset, pair: TokenPair, corrupted: bool) -> str:
-    """The tokens that differ are highlighted, and named positions are underlined and labelled."""
-    chips = []
-    for index, text in enumerate(dataset.prompt_tokens(pair.corrupted if corrupted else pair.clean)):
-        covering = {name: indices for name, indices in pair.positions.items() if index in indices and not corrupted}
-        # A position of several tokens in a row is named once, and underlined throughout.
-        names = [name for name, indices in covering.items() if index - 1 not in indices]
-        underline = ";border-bottom:2px solid" * bool(covering)
-        background = _CHANGED if pair.clean[index] != pair.corrupted[index] else FAINT
-        shown = escape(text).replace("\n", "↵") or "⋯"
-        label = "<br>".join(map(escape, names))
-        chips.append(
-            f'<span title="token {index}" style="{_CHIP}">'
-            f'<span style="{_TOKEN};background:{background}{underline}">{shown}</span>'
-            f'<span style="{_LABEL}">{label}</span></span>'
+def _visible(token: str) -> str:
+    """A token with its spaces and line breaks drawn. One that ends inside a character has no text yet."""
+    return escape(token).replace(" ", "·").replace("\n", "↵").replace("\t", "⇥") or "⋯"
+
+
+def _column(*rows: str) -> str:
+    return f'<span style="{_COLUMN}">{"".join(f"<span>{row}</span>" for row in rows)}</span>'
+
+
+def alignment_html(dataset: Dataset, pair: TokenPair) -> str:
+    """Each clean token above the corrupted one that replaces it, with positions named, and then the scored tokens."""
+    clean, corrupted = dataset.prompt_tokens(pair.clean), dataset.prompt_tokens(pair.corrupted)
+
+    def chips(texts: Sequence[str], indices: Sequence[int], style: str) -> str:
+        spans = (f'<span title="token {i}" style="{_TOKEN};{style}">{_visible(texts[i])}</span>' for i in indices)
+        return " ".join(spans)
+
+    columns, following = [], 0
+    for partner, grouped in groupby(range(len(clean)), key=pair.partners.__getitem__):
+        upper, lower = list(grouped), range(following, partner + 1)
+        same = [pair.clean[index] for index in upper] == [pair.corrupted[index] for index in lower]
+        style = f"background:{FAINT if same else _CHANGED}"
+        # A position of several tokens in a row is named once.
+        names = [name for name, at in pair.positions.items() if any(i in at and i - 1 not in at for i in upper)]
+        label = f'<div style="{_LABEL}">{"<br>".join(map(escape, names))}</div>'
+        columns.append(
+            _column(chips(clean, upper, style), chips(corrupted, lower, "opacity:0.45" if same else style), label)
         )
-        if "\n" in text:
-            chips.append("<br>")
-    return f"<div>{''.join(chips)}</div>"
+        if "\n" in clean[upper[-1]]:
+            columns.append("<br>")
+        following = partner + 1
+
+    def scored(tokens: tuple[int, ...], colour: str) -> str:
+        shown = (
+            f'<span style="{_TOKEN};border:2px solid {colour}">{_visible(dataset.texts[t])}</span>' for t in tokens
+        )
+        more = f" and {len(tokens) - SHOWN_ANSWERS} more" if len(tokens) > SHOWN_ANSWERS else ""
+        return f"→ {' '.join(islice(shown, SHOWN_ANSWERS))}{more}"
+
+    return f"<div>{''.join(columns)}{_column(scored(pair.right, BLUE), scored(pair.wrong, ORANGE))}</div>"
 
 
 @cache

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import time
 from argparse import Namespace
-from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -22,7 +22,8 @@ from ..errors import InputError
 from ..measurements import Evaluate, Patch
 from ..results.lab import LocalLab
 from ..sharing import link
-from ..tasks.files import to_json_lines
+from ..tasks.columns import to_record
+from ..tasks.tokenise import text_pairs
 from ..tasks.vocabulary import vocabulary_of
 from .data import lab_for, named_task, study_for, study_of
 from .output import Output, as_text, warn
@@ -47,11 +48,11 @@ def evaluate(args: Namespace) -> Output:
 
 def pairs(args: Namespace) -> Output:
     study = study_for(args)
-    rows = {pair.row for pair in study.dataset.pairs}
-    vocabulary = study.lab.with_files(lambda: vocabulary_of(study.model))
-    numbered = enumerate(islice(study.task.generate(vocabulary, study.seed), max(rows)), start=1)
-    kept = [pair for index, pair in numbered if (pair.row or index) in rows]
-    return {"n": len(kept), "pairs": list(map(vars, kept))}, to_json_lines(kept).rstrip("\n")
+    dataset, vocabulary = study.dataset, study.lab.with_files(lambda: vocabulary_of(study.model))
+    typed = {pair.row: pair for pair in text_pairs(study.task, vocabulary, len(dataset), study.seed)}
+    runs = [(typed[pair.row], {"run": dataset.describe(pair)}) for pair in dataset.pairs]
+    data = {"n": len(runs), "spelling": dataset.spelling, "pairs": [vars(pair) | run for pair, run in runs]}
+    return data, "\n".join(json.dumps(to_record(pair) | run) for pair, run in runs)
 
 
 def patch(args: Namespace) -> Output:

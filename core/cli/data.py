@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from ..api import open_study, open_work, read_task
@@ -11,10 +12,13 @@ from ..results.lab import LocalLab
 from ..results.runner import ACTIVATION_BYTES
 from ..study import Study
 from ..tasks import TASKS, task_named
+from ..tasks.answers import ANY_ENDING
+from ..tasks.columns import ColumnsError
 from ..tasks.own import own_task
 from ..tasks.pairs import Task
+from ..tasks.problems import BadRowsError
+from ..tasks.spelling import ForeignIdsError, read_spelling
 from ..tasks.template import read_template
-from ..tasks.tokenise import BadRowsError
 from .output import warn
 
 # Most commands pass over the pairs once, so one batch of keys and values is enough.
@@ -26,37 +30,48 @@ def lab_for(args: Namespace) -> LocalLab:
     return LocalLab(not args.no_cache, args.device, args.float32, activation_bytes)
 
 
+def _spelling(args: Namespace) -> dict[str, str]:
+    return {ending or ANY_ENDING: how for ending, _, how in (given.rpartition("=") for given in args.spelling)}
+
+
+def _file_task(paths: list[str], args: Namespace) -> Task:
+    try:
+        return read_task(*paths, skip_bad_rows=args.skip_bad_rows, columns=args.columns, spelling=_spelling(args))
+    except ColumnsError as error:
+        raise InputError(f"{error}\nName them with --columns, as in --columns answer=COLUMN.") from error
+
+
 def named_task(name: str, args: Namespace) -> Task:
     """A task in the saved work, a built-in one, or a file."""
-    saved = {task.title: task for task in open_work(args.work).tasks.values()} if args.work else {}
-    if name not in saved and name not in TASKS and Path(name).is_file():
-        return read_task(name, bos=args.bos, skip_bad_rows=args.skip_bad_rows)
-    task = saved.get(name) or task_named(name)
-    if args.bos and not task.bos:
-        raise InputError(f"{task.title} has no BOS token, and --bos is for files and templates.")
-    return task
+    work = open_work(args.work) if args.work else None
+    saved = {work.all_tasks[key].title: work.all_tasks[key] for key in work.tasks} if work else {}
+    if name in saved:
+        return replace(saved[name], spelling=read_spelling(_spelling(args)) or saved[name].spelling)
+    return _file_task([name], args) if name not in TASKS and Path(name).is_file() else task_named(name)
 
 
 def study_of(task: Task, args: Namespace, lab: LocalLab) -> Study:
-    whole_file = not task.built_in and args.n is None and args.command != "trace"
-    study = open_study(args.model, task, task.size or None if whole_file else args.n, args.seed, lab)
+    study = open_study(args.model, task, args.n, args.seed, lab, bos=args.bos)
     try:
         dataset = study.dataset
     except BadRowsError as error:
-        hint = "\nMend them, or pass --skip-bad-rows to go on without them." * (len(error.problems) < error.total)
-        raise InputError(f"{error}{hint}") from error
+        if len(error.problems) == error.total:
+            raise
+        raise InputError(f"{error}\nMend them, or pass --skip-bad-rows to go on without them.") from error
+    except ForeignIdsError as error:
+        raise InputError(f"{error}\nIf they are right, pass --spelling ids.") from error
     if args.n and len(dataset) < args.n:
         warn(f"{task.title} has only {len(dataset):,} pairs.")
-    warn(*dataset.notes)
+    warn(*dataset.notes, dataset.doubt)
     return study
 
 
 def study_for(args: Namespace, lab: LocalLab | None = None) -> Study:
     if args.pairs:
-        task = read_task(*args.pairs, bos=args.bos, skip_bad_rows=args.skip_bad_rows)
+        task = _file_task(args.pairs, args)
     elif args.template:
         pairs = read_template(args.template).pairs(args.n or 200, args.seed)
-        task = own_task(Path(args.template).stem, pairs, args.bos, args.skip_bad_rows)
+        task = own_task(Path(args.template).stem, pairs, None, args.skip_bad_rows, _spelling(args))
     else:
         task = named_task(args.task, args)
     return study_of(task, args, lab or lab_for(args))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 
 
 def _add_device(parser: ArgumentParser) -> None:
@@ -15,7 +15,20 @@ def _add_model(parser: ArgumentParser) -> None:
         "--n", type=int, help="use the first N pairs (default: all of a file, or all that ship, or 50 to 100)"
     )
     parser.add_argument("--seed", type=int, default=0, help="which pairs a built-in task or a template draws")
-    parser.add_argument("--bos", action="store_true", help="start your own prompts with the BOS token")
+    parser.add_argument(
+        "--bos", action=BooleanOptionalAction, help="start prompts with the BOS token (default: as the tokenizer does)"
+    )
+    parser.add_argument(
+        "--columns", metavar="WHAT=COLUMN,...", help="a file's columns, as in answer=land,position:CITY=city,tag:size=n"
+    )
+    parser.add_argument(
+        "--spelling",
+        action="append",
+        default=[],
+        metavar="[ENDING=]HOW",
+        help="how to read answers typed with no space: space, no-space or ids (default: as the model finds more "
+        "probable); for one ending, as in letter=space or '$=no-space'; repeatable",
+    )
     parser.add_argument("--skip-bad-rows", action="store_true", help="go on without rows that cannot be used")
     parser.add_argument("--work", metavar="FILE", help="saved work, whose tasks can then be named by their titles")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write stored results")
@@ -27,7 +40,10 @@ def _add_data(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--task", help="ioi, ioi-abc, colored-objects, greater-than or world-capitals")
     source.add_argument(
-        "--pairs", nargs="+", metavar="FILE", help="CSV, TSV, JSON or JSON Lines, or the authors' two files"
+        "--pairs",
+        nargs="+",
+        metavar="FILE",
+        help="CSV, TSV, Excel, JSON or JSON Lines, or two lists of [prompt, answer]",
     )
     source.add_argument("--template", metavar="FILE", help="a TOML file with a template and word lists")
     _add_model(parser)
@@ -57,7 +73,7 @@ def build_parser() -> ArgumentParser:
     _add_device(app)
 
     command("evaluate", "accuracy and the task's metric")
-    command("pairs", "check a task's pairs and print them as JSON Lines")
+    command("pairs", "check a task's pairs, and print them as JSON Lines with the tokens that are run and scored")
 
     patch = command("patch", "path patching from every head and MLP")
     patch.add_argument("--receivers", default="logits", help="logits, or a list such as 15.14.q,16.15.q,mlp17")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
 from functools import cached_property
 
 import torch
@@ -11,7 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ..tasks.dataset import TokenPair
-from .forward import KeysValues, Stream, Window
+from .forward import KeysValues, Pass, Stream, Trace, Window
 from .prefixes import keys_and_values, pad_left
 from .weights import Weights
 
@@ -22,14 +22,13 @@ LOGIT_ROWS = 128
 
 def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int], tokens: int) -> Iterator[list[int]]:
     """Indices of pairs that can run together: of one kind, of similar length, and not too many."""
-    order = sorted(range(len(pairs)), key=lambda index: (kind(pairs[index]), len(pairs[index].clean)))
+    lengths = [max(len(pair.clean), len(pair.corrupted)) for pair in pairs]
     batch: list[int] = []
-    for index in order:
-        length = len(pairs[index].clean)
+    for index in sorted(range(len(pairs)), key=lambda index: (kind(pairs[index]), lengths[index])):
         if batch and (
             kind(pairs[index]) != kind(pairs[batch[0]])
-            or length > 1.25 * len(pairs[batch[0]].clean) + 4
-            or length * (len(batch) + 1) > tokens
+            or lengths[index] > 1.25 * lengths[batch[0]] + 4
+            or lengths[index] * (len(batch) + 1) > tokens
         ):
             yield batch
             batch = []
@@ -41,7 +40,6 @@ class Batch:
     def __init__(self, weights: Weights, pairs: Sequence[TokenPair], cache: PrefixCache, float32: bool = False) -> None:
         self.weights, self.pairs, self._cache, self._float32 = weights, pairs, cache, float32
         self.clean, self.padding = pad_left([pair.clean for pair in pairs], weights.device)
-        self.corrupted = pad_left([pair.corrupted for pair in pairs], weights.device)[0]
         self.width = self.clean.shape[1]
 
     def columns(self, indices: Callable[[TokenPair], Sequence[int]]) -> list[list[int]]:
@@ -61,9 +59,18 @@ class Batch:
     def window(self, start: int) -> Window:
         return Window(self.weights, self.padding, start, self.width, self._prefixes if start else (), self._float32)
 
-    def corrupted_window(self, start: int) -> Window:
-        """Before DIFF the corrupted run is the clean one, so it can start there."""
-        return self.window(min(start, *(pair.diff + pad for pair, pad in zip(self.pairs, self.padding, strict=True))))
+    def run_corrupted(self, columns: Sequence[int] = (), record: Collection[str] = ()) -> tuple[Stream, Trace]:
+        """The corrupted prompts' last stream, and activations at the partners of these columns of the clean ones."""
+        tokens, padding = pad_left([pair.corrupted for pair in self.pairs], self.weights.device)
+        rows = list(zip(self.pairs, self.padding, padding, strict=True))
+        partners = [[own + pair.partners[max(column - pad, 0)] for column in columns] for pair, pad, own in rows]
+        # Before DIFF the corrupted run is the clean one, so it can start there.
+        start = min(min([own + pair.diff, *found]) for (pair, _, own), found in zip(rows, partners, strict=True))
+        window = Window(self.weights, padding, start, tokens.shape[1], self._prefixes if start else (), self._float32)
+        run = Pass(window, record=record)
+        final = run.run(tokens)
+        index = torch.tensor(partners, dtype=torch.long, device=self.weights.device)[:, None, :, None] - start
+        return final, {key: kept.take_along_dim(index, 2) for key, kept in run.trace.items() if key[1] in record}
 
     @cached_property
     def _prefixes(self) -> list[KeysValues]:
@@ -105,7 +112,8 @@ class Batch:
         base_x, base_logits = norm(base[:, :, -1]), self.logits(base)
         signs = torch.zeros_like(base_logits)
         for row, pair in enumerate(self.pairs):
-            signs[row, list(pair.right)], signs[row, list(pair.wrong)] = 1, -1
+            signs[row, list(pair.right)] += 1
+            signs[row, list(pair.wrong)] -= 1
 
         def probability_difference(final: Stream) -> Float[Tensor, "pair variant"]:
             if final is base:

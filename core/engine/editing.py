@@ -70,8 +70,7 @@ class EditedPass(Pass):
             for edit in edits
         ]
         if any(edit.kind == "corrupted" for edit in edits):
-            self.corrupted = Pass(batch.corrupted_window(start), record=("o_in",))
-            self.corrupted.run(batch.corrupted)
+            self.corrupted = batch.run_corrupted(range(start, batch.width), ("o_in",))[1]
 
     def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
         for placed in self.placed:
@@ -91,7 +90,7 @@ class EditedPass(Pass):
             if placed.edit.kind in ATTENTION_KINDS or not (heads := placed.heads.get(layer)):
                 continue
             if placed.edit.kind == "corrupted":
-                target = self.corrupted.trace[layer, "o_in"][:, :, -z.shape[2] :].reshape(z.shape)[..., heads, :]
+                target = self.corrupted[layer, "o_in"][:, :, -z.shape[2] :].reshape(z.shape)[..., heads, :]
             else:
                 target = self.means[placed.edit.at][layer, heads] if placed.edit.kind == "mean" else z.new_zeros(())
             z[..., heads, :] = torch.lerp(z[..., heads, :], target, placed.strength[:, None, :, None, None])
@@ -134,8 +133,11 @@ def audition(batch: Batch, trial: Audition) -> Generator[None, None, dict[str, T
 
     def log_odds(final: Stream) -> Float[Tensor, "pair variant"]:
         x = weights.final_norm(final[:, :, -1])
-        logits = [x[row] @ weights.unembed.weight[list(pair.options)].T for row, pair in enumerate(batch.pairs)]
-        return torch.stack([options[:, 0] - options[:, 1:].logsumexp(-1) for options in logits])
+
+        def mass(row: int, tokens: Sequence[int]) -> Float[Tensor, " variant"]:
+            return (x[row] @ weights.unembed.weight[list(tokens)].T).logsumexp(-1)
+
+        return torch.stack([mass(row, pair.right) - mass(row, pair.rivals) for row, pair in enumerate(batch.pairs)])
 
     base_score, scores = log_odds(base.run(batch.clean)), []
     for tile in variant_tiles(len(trial.candidates), base.window):

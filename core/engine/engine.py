@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..measurements import (
     Attribute,
     Audition,
+    Continue,
     Evaluate,
     Measurement,
     Observe,
@@ -96,6 +97,8 @@ class Engine:
                 return dict((yield from audition(batch, measurement)))
             case Evaluate():
                 return reading.evaluate(batch, measurement.edits, means, self._text)
+            case Continue():
+                return reading.continue_prompts(batch, self._text)
             case Attribute():
                 return reading.attribute(batch, measurement.edits, means)
             case Observe():

@@ -34,11 +34,12 @@ def path_patch(batch: Batch, patch: Patch) -> Generator[None, None, dict[str, Te
     weights = batch.weights
     column = batch.column_of(patch.position)
     window = batch.window(column)
-    clean, corrupted = Pass(window, record=EVERYTHING), Pass(batch.corrupted_window(column), record=("o_in", "down"))
+    clean = Pass(window, record=EVERYTHING)
     yield
-    clean_final, corrupted_final = clean.run(batch.clean), corrupted.run(batch.corrupted)
+    clean_final = clean.run(batch.clean)
+    corrupted_final, corrupted = batch.run_corrupted([column], ("o_in", "down"))
     yield
-    changes = _sender_changes(weights, clean.trace, corrupted.trace, column - batch.width)
+    changes = _sender_changes(weights, clean.trace, corrupted)
     del corrupted
 
     sites = _sites(weights, patch)
@@ -70,11 +71,11 @@ def _trim(change: Float[Tensor, "pair sender"], gap: Float[Tensor, "pair 1"]) ->
     return (change / step).round() * step + 0.0
 
 
-def _sender_changes(weights: Weights, clean: Trace, corrupted: Trace, p: int) -> Float[Tensor, "pair sender d"]:
-    """What taking each sender from the corrupted run adds to the residual stream at p, counted from the end."""
+def _sender_changes(weights: Weights, clean: Trace, corrupted: Trace) -> Float[Tensor, "pair sender d"]:
+    """What taking each sender from the corrupted run adds to the residual stream at p, where both traces start."""
     changes = []
     for layer in range(len(weights.blocks)):
-        z, mlp = (corrupted[layer, name][:, 0, p] - clean[layer, name][:, 0, p] for name in ("o_in", "down"))
+        z, mlp = (corrupted[layer, name][:, 0, 0] - clean[layer, name][:, 0, 0] for name in ("o_in", "down"))
         changes += [weights.head_outputs(layer, z.unflatten(-1, (weights.heads, -1))), mlp[:, None]]
     return torch.cat(changes, dim=1)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..edits import Edit
-from ..tasks.dataset import RIGHT, WRONG
+from ..tasks.dataset import ASKED, RIGHT, WRONG
 from .batch import LOGIT_ROWS, Batch
 from .editing import EditedPass, Means
 from .forward import Pass, Pattern, Stream, Trace, Window
@@ -64,9 +64,29 @@ def evaluate(batch: Batch, edits: Sequence[Edit], means: Means, text: TokenText)
 
     rows = summary(EditedPass(batch, edits, means).run(batch.clean))
     if not edits:
-        corrupted = summary(Pass(batch.corrupted_window(batch.width)).run(batch.corrupted))
+        corrupted = summary(batch.run_corrupted()[0])
         rows |= {f"corrupted_{name}": array for name, array in corrupted.items()}
     return rows
+
+
+def continue_prompts(batch: Batch, text: TokenText) -> Arrays:
+    asked = [columns[0] for columns in batch.columns(methodcaller("find", ASKED))]
+    final = Pass(batch.window(min(asked))).run(batch.clean)[:, 0]
+    streams = [row[column - batch.width :] for row, column in zip(final, asked, strict=True)]
+    predicted = batch.weights.unembed(batch.weights.final_norm(torch.cat(streams))).log_softmax(-1)
+    scores, firsts = [], []
+    for pair, steps in zip(batch.pairs, predicted.split(list(map(len, streams))), strict=True):
+        given = list(pair.clean[len(pair.clean) - len(steps) + 1 :])
+        scores.append(steps[range(len(given)), given].sum() + steps[-1, list(pair.right)].logsumexp(0))
+        firsts.append(steps[0])
+    top = torch.stack(firsts).topk(3)
+    # With no right token the sum is empty, and a mean must stay finite.
+    log_probability = torch.stack(scores).clamp(min=-100)
+    return {
+        "log_probability": log_probability,
+        "top_text": _texts(top.indices, text),
+        "top_probability": top.values.exp(),
+    }
 
 
 def attribute(batch: Batch, edits: Sequence[Edit], means: Means) -> Arrays:

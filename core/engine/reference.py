@@ -1,7 +1,7 @@
 """The method as plain TransformerLens hooks: whole forward passes, one sender at a time.
 
 It is slow on purpose, and shares no arithmetic with the engine. Tests use it as the oracle, and the
-benchmark as the baseline. Pairs given together must be equally long.
+benchmark as the baseline. Clean prompts given together must be equally long, and so must corrupted ones.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def metric(logits: Float[Tensor, "pair token vocabulary"], pairs: Sequence[Token
         if pair.metric == "probability difference":
             scores.append(last.softmax(-1)[list(pair.right)].sum() - last.softmax(-1)[list(pair.wrong)].sum())
         else:
-            scores.append(last[pair.right[0]] - last[pair.wrong[0]])
+            scores.append(last[list(pair.right)].mean() - last[list(pair.wrong)].mean())
     return torch.stack(scores)
 
 
@@ -57,7 +57,12 @@ class Reference:
         outputs = [name(layer) for layer in self.layers for name in (_heads, _mlp)]
         logits, self.clean = self._run(self.tokens, [], outputs)
         self.clean_metric = metric(logits, pairs)
-        logits, self.corrupted = self._run(torch.tensor([pair.corrupted for pair in pairs]), [], outputs)
+        logits, corrupted = self._run(torch.tensor([pair.corrupted for pair in pairs]), [], outputs)
+        # What the corrupted run has in the place of each clean token.
+        self.corrupted = {
+            name: torch.stack([row[list(pair.partners)] for row, pair in zip(rows, pairs, strict=True)])
+            for name, rows in corrupted.items()
+        }
         self.corrupted_metric = metric(logits, pairs)
 
     def _run(self, tokens: Tensor, hooks: list[Hook], record: Sequence[str] = ()) -> tuple[Tensor, dict[str, Tensor]]:

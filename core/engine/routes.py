@@ -17,12 +17,12 @@ def try_routes(batch: Batch, routes: Routes) -> Generator[None, None, dict[str, 
     """The pairs must have the position equally far from END."""
     column = batch.column_of(routes.position)
     window = batch.window(column)
-    clean, corrupted = Pass(window, record=EVERYTHING), Pass(batch.corrupted_window(column), record=HEAD_INPUTS)
+    clean = Pass(window, record=EVERYTHING)
     final = clean.run(batch.clean)
-    corrupted.run(batch.corrupted)
+    corrupted = batch.run_corrupted([column], HEAD_INPUTS)[1]
     score, receivers, patched = batch.scorer(final), list(map(Receiver.parse, routes.receivers)), []
     for tile in variant_tiles(len(receivers), window):
-        run = _RoutePass(window, clean.trace, corrupted.trace, receivers[tile.start : tile.stop])
+        run = _RoutePass(window, clean.trace, corrupted, receivers[tile.start : tile.stop])
         patched.append(score(run.run_variants([receiver.component.layer for receiver in run.receivers])))
         yield
     return {"change": torch.cat(patched, dim=1) - score(final)}
@@ -35,7 +35,7 @@ class _RoutePass(Pass):
 
     def heads_of(self, layer: int, name: str, x: Stream) -> PerHead:
         inputs = super().heads_of(layer, name, x)
-        corrupted = self.corrupted[layer, name][:, 0, -x.shape[2]].unflatten(-1, inputs.shape[-2:])
+        corrupted = self.corrupted[layer, name][:, 0, 0].unflatten(-1, inputs.shape[-2:])
         for variant, receiver in enumerate(self.receivers):
             if (receiver.component.layer, receiver.input) == (layer, name):
                 inputs[:, variant, 0, self.weights.slot(receiver)] = corrupted[:, self.weights.slot(receiver)]

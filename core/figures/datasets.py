@@ -9,6 +9,8 @@ from ..measurements import Evaluate
 from ..study import Study
 from .figure import Figure, figure, on_pairs
 
+MOST_GROUPS = 24
+
 
 @figure
 def scores(study: Study) -> Figure:
@@ -47,11 +49,13 @@ def errors(study: Study, tag: str) -> Figure:
     result = study.get(Evaluate())
     table = accuracy.by_tag(result, tag)
     worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
+    shown = table if len(table) <= MOST_GROUPS else table.nsmallest(MOST_GROUPS, "value")
+    cut = "" if shown is table else f" The chart has the {MOST_GROUPS} lowest of {len(table):,} groups."
     return Figure(
         f"By {tag}, accuracy runs from {worst.value:.0f}% for “{worst.label}” to {best.value:.0f}% for “{best.label}”.",
         table,
-        plots.bars(table, "Accuracy (%)", task_colour(study.task), domain=(0, 100)),
-        f"{on_pairs(len(result), study)}; 95% intervals.",
+        plots.bars(shown, "Accuracy (%)", task_colour(study.task), domain=(0, 100)),
+        f"{on_pairs(len(result), study)}; 95% intervals.{cut}",
     )
 
 
@@ -63,7 +67,7 @@ def pairs(study: Study, mistakes_only: bool = False) -> Figure:
     return Figure(
         f"The model's top token is wrong on {len(mistakes):,} of {len(table):,} pairs."
         + " Show all pairs to see its answers." * (mistakes_only and mistakes.empty),
-        mistakes if mistakes_only else table,
+        (mistakes if mistakes_only else table).sort_values("pair"),
         None,
         f"{on_pairs(len(table), study)}.",
     )

@@ -15,6 +15,7 @@ from ..charts.style import Chart
 from ..glossary import terms_in
 from ..mentions import plain
 from ..study import Study
+from ..tasks import TASKS
 
 P = ParamSpec("P")
 WORK_FILE = "circuit-reuse-work.json"
@@ -109,7 +110,8 @@ def figure(make: Callable[P, Figure]) -> Callable[P, Figure]:
 def on_pairs(n: int, study: Study) -> str:
     task = study.task
     share = f" of {task.size:,}" if not task.built_in and n < task.size else ""
-    return f"n = {n:,}{share} {'pair' if n == 1 and not share else 'pairs'} of {task.title}"
+    drawn = ", drawn at random" if share and study.sample else ""
+    return f"n = {n:,}{share} {'pair' if n == 1 and not share else 'pairs'} of {task.title}{drawn}"
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -130,7 +132,10 @@ def _literal(value: Any) -> str:
     """Python for the value. Text goes through `repr`, so it stays text."""
     if isinstance(value, Study):
         task = repr(value.task.key) if value.task.built_in else f"work.tasks[{value.task.key!r}]"
-        settings = "".join(f", {name}={getattr(value, name)}" for name in ("n", "seed") if getattr(value, name))
+        given = {"n": value.n, "seed": value.seed, "sample": value.sample and not value.task.built_in}
+        settings = "".join(f", {name}={setting}" for name, setting in given.items() if setting)
+        if value.task.bos != (TASKS[value.task.key].bos if value.task.built_in else None):
+            settings += f", bos={value.task.bos}"
         return f"open_study({value.model.name!r}, {task}{settings})"
     if dataclasses.is_dataclass(value):
         return f"{type(value).__name__}({', '.join(f'{name}={_literal(v)}' for name, v in _fields(value).items())})"

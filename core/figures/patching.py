@@ -68,7 +68,7 @@ def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
     colours = {"clean prompt": BLUE, patched: GREY, "corrupted prompt": ORANGE}
     table = pd.DataFrame({"label": list(colours), "value": [clean, clean + change, corrupted]})
     pair = sweep.result.dataset.pairs[0]
-    answer, other = (sweep.result.dataset.texts[tokens[0]].strip() for tokens in (pair.right, pair.wrong))
+    answer, other = (sweep.result.dataset.answers(tokens).strip() for tokens in (pair.right, pair.wrong))
     outcome = "changes nothing, as it has no path" if np.isnan(change) else f"moves it to {clean + change:.2f}"
     return Figure(
         f"On pair {pair.row}, the score of “{answer}” against “{other}” is {clean:.2f}, and {corrupted:.2f} after the "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,9 +13,9 @@ from typing import Any, TypeVar
 from cachetools import LRUCache, cached
 
 from ..errors import InputError
-from ..measurements import Request, Result
+from ..measurements import Continue, Request, Result, Rows
 from ..models import ModelInfo, NotDownloadedError, full_name
-from ..tasks.dataset import Dataset
+from ..tasks.dataset import Dataset, TokenPair
 from ..tasks.pairs import Task
 from ..tasks.tokenise import tokenise
 from . import shipped
@@ -47,6 +48,7 @@ class Lab:
         self.known_models = shipped.read_models(manifest)
         self.download_seconds = 0.0
         self._dataset = lru_cache(maxsize=32)(self._make_dataset)
+        self._shuffled = lru_cache(maxsize=8)(self._shuffle)
         # The short one is for values that hold whole sweeps.
         self.memo, self.short_memo = _memo(160), _memo(12)
 
@@ -62,11 +64,16 @@ class Lab:
         name = full_name(name)
         return self.known_models.get(name) or self.with_files(lambda: ModelInfo.read(name))
 
-    def dataset(self, model: ModelInfo, task: Task, n: int | None = None, seed: int = 0) -> Dataset:
-        """The first n pairs; by default the paper's number, or all of a user's."""
+    def dataset(
+        self, model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, shuffled: bool = False
+    ) -> Dataset:
+        """The first n pairs; by default the paper's number, or all of a user's. Built-in ones come shuffled anyway."""
         if n is not None and n < 1:
             raise InputError(f"The number of pairs must be at least 1, not {n}.")
-        dataset = self._dataset(model, task, n if task.built_in and n and n > task.size else None, seed)
+        if task.built_in:
+            dataset = self._dataset(model, task, n if n and n > task.size else None, seed)
+        else:
+            dataset = self._shuffled(model, task, seed) if shuffled else self._dataset(model, task, None, 0)
         return dataset if n is None else dataset.first(n)
 
     def results(self, requests: Sequence[Request]) -> list[Result]:
@@ -98,9 +105,16 @@ class Lab:
                 fetched.add(absent.name)
 
     def _make_dataset(self, model: ModelInfo, task: Task, n: int | None, seed: int) -> Dataset:
+        def ask(pairs: Sequence[TokenPair]) -> Rows:
+            return self.results([Request(Continue(), Dataset(model, task, tuple(pairs), {}))])[0].rows
+
         root = self.store.shipped
-        stored = shipped.read_dataset(root, model, task) if root and task.built_in and not n and not seed else None
-        return stored or self.with_files(lambda: tokenise(model, task, n, seed))
+        stored = shipped.read_dataset(root, model, task) if root and not n and not seed else None
+        return stored or self.with_files(lambda: tokenise(model, task, n, seed, ask))
+
+    def _shuffle(self, model: ModelInfo, task: Task, seed: int) -> Dataset:
+        dataset = self.dataset(model, task)
+        return dataset.select(random.Random(seed).sample(range(len(dataset)), len(dataset)))
 
 
 class LocalLab(Lab):

@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..models import ModelInfo
+from ..tasks import TASKS
 from ..tasks.dataset import Dataset, TokenPair
 from ..tasks.pairs import Task
 from .store import FORMAT, model_slug, write_atomically
@@ -36,6 +37,10 @@ def _pairs_path(root: Path, model: ModelInfo, task: Task) -> Path:
     return root / model_slug(model.name) / f"pairs-{task.key}.json.gz"
 
 
+def _settings(task: Task) -> dict[str, object]:
+    return {"bos": task.bos, "metric": task.metric}
+
+
 def read_models(root: Path) -> dict[str, ModelInfo]:
     return {entry["name"]: ModelInfo(**entry) for entry in _read(root / "manifest.json").get("models", [])}
 
@@ -47,8 +52,12 @@ def write_model(root: Path, model: ModelInfo) -> None:
 
 
 def read_dataset(root: Path, model: ModelInfo, task: Task) -> Dataset | None:
+    """Only for a built-in task just as it is defined: another BOS setting or metric gives other pairs."""
+    defined = TASKS.get(task.key)
+    if not defined or defined != task or defined.generate is not task.generate:
+        return None
     content = _read(_pairs_path(root, model, task))
-    if content.get("revision") != model.revision:
+    if (content.get("revision"), content.get("task")) != (model.revision, _settings(task)):
         return None
 
     def pair(entry: dict) -> TokenPair:
@@ -62,7 +71,8 @@ def read_dataset(root: Path, model: ModelInfo, task: Task) -> Dataset | None:
 
 def write_dataset(root: Path, dataset: Dataset) -> None:
     pairs = [asdict(pair) for pair in dataset.pairs]
-    content = {"format": FORMAT, "revision": dataset.model.revision, "texts": dataset.texts, "pairs": pairs}
+    content = {"format": FORMAT, "revision": dataset.model.revision, "task": _settings(dataset.task)}
+    content |= {"texts": dataset.texts, "pairs": pairs}
     # With no time stamp, the same pairs give the same bytes.
     write_atomically(
         _pairs_path(root, dataset.model, dataset.task), gzip.compress(json.dumps(content).encode(), mtime=0)

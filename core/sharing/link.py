@@ -14,7 +14,7 @@ from ..tasks import task_named
 from ..tasks.pairs import MAX_PAIRS, Task
 from .work import MAX_STEPS, Work
 
-KEYS = ("model", "task", "other", "n", "head", "trail", "step", "edits")
+KEYS = ("model", "task", "other", "n", "bos", "head", "trail", "step", "edits")
 # Pages' own settings: tabs, the threshold and so on. Each page checks its own.
 SETTINGS = (
     *("data", "pair", "mistakes", "explain", "card", "colour", "role", "query"),
@@ -70,6 +70,8 @@ def to_query(work: Work) -> dict[str, str]:
     """Users' prompts never enter a link: their task goes by its hash."""
     query = {"model": _SHORT.get(work.model, work.model), "task": work.task, "other": work.other}
     query["n"] = str(work.n or "auto")
+    if work.task in work.bos:
+        query["bos"] = str(work.bos[work.task]).lower()
     if work.head:
         query["head"] = work.head
     if work.place in work.trails:
@@ -102,11 +104,17 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
     def task(key: str) -> str:
         return key if key.startswith("own-") and len(key) < 40 else task_named(key[:40]).key
 
+    def bos(text: str) -> None:
+        if text not in ("true", "false"):
+            raise InputError(f"'{text[:20]}' is neither true nor false.")
+        work.bos[work.task] = text == "true"
+
     setters: dict[str, Callable[[str], None]] = {
         "model": lambda text: setattr(work, "model", model_name(text)),
         "task": lambda text: setattr(work, "task", task(text)),
         "other": lambda text: setattr(work, "other", task(text)),
         "n": lambda text: setattr(work, "n", None if text == "auto" else _number(text, MAX_PAIRS)),
+        "bos": bos,
         "head": lambda text: setattr(work, "head", str(Component.parse(text[:40]))),
         "trail": lambda text: work.follow(read_trail(text)),
         "step": lambda text: setattr(work, "step", _number(text, len(work.trail)) - 1),
@@ -122,4 +130,6 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
                 setters[key](query[key])
         except InputError as error:
             problems.append(f"The link's '{key}' was ignored. {error}")
+    if "task" in query and "bos" not in query:
+        work.bos.pop(work.task, None)  # Or the link would show other numbers than its sender saw.
     return problems

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any
+
+from pydantic import FailFast, TypeAdapter, ValidationError
 
 from ..components import Component
 from ..edits import Edit
@@ -11,11 +14,14 @@ from ..errors import InputError
 from ..measurements import Patch
 from ..models import MEDIUM
 from ..tasks import COLORED_OBJECTS, IOI, TASKS
-from ..tasks.files import MAX_FILE_BYTES, REQUIRED, decode
+from ..tasks.columns import REQUIRED
 from ..tasks.own import own_task
 from ..tasks.pairs import MAX_PAIRS, Pair, Task
+from ..tasks.template import Template
+from ..tasks.text_files import MAX_FILE_BYTES, MAX_VALUES, check_size, check_values, decode, parse_json
+from .draft import Draft
 
-FORMAT = 1
+FORMAT = 2
 KIND = "circuit-reuse work"
 MAX_STEPS = 40
 MAX_TASKS = 50
@@ -37,6 +43,9 @@ class Work:
     heads: dict[str, str] = field(default_factory=dict)
     steps: dict[Place, int] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
+    # By task, where the visitor has overruled its BOS setting.
+    bos: dict[str, bool] = field(default_factory=dict)
+    draft: Draft = field(default_factory=Draft)
 
     @property
     def place(self) -> Place:
@@ -44,7 +53,8 @@ class Work:
 
     @property
     def all_tasks(self) -> dict[str, Task]:
-        return TASKS | self.tasks
+        tasks = TASKS | self.tasks
+        return tasks | {key: replace(tasks[key], bos=bos) for key, bos in self.bos.items() if key in tasks}
 
     @property
     def head(self) -> str | None:
@@ -77,17 +87,44 @@ class Work:
     def add_task(self, task: Task) -> Task:
         """Titles label figures, so a second task of one title gets a number."""
         if task.key not in self.tasks and len(self.tasks) >= MAX_TASKS:
-            raise InputError(f"You have {MAX_TASKS} tasks, which is the limit. Save your work and reload the page.")
+            raise InputError(
+                f"You have {MAX_TASKS} tasks, which is the limit. Delete one under Datasets, Your own task."
+            )
         taken = {other.title for other in self.all_tasks.values() if other.key != task.key}
         titles = (task.title, *(f"{task.title[:54]} ({number})" for number in range(2, 100)))
         self.tasks[task.key] = replace(task, title=next(title for title in titles if title not in taken))
         return self.tasks[task.key]
+
+    def replace_task(self, key: str, task: Task) -> Task:
+        """Put an edited task in the place of an earlier one, whose trails and edits it takes over."""
+        del self.tasks[key]
+        task = self.add_task(task)
+        self.bos.pop(key, None)
+        self.task, self.other = (task.key if used == key else used for used in (self.task, self.other))
+        for by_place in self._by_place:
+            for model, _ in [place for place in by_place if place[1] == key]:
+                by_place[model, task.key] = by_place.pop((model, key))
+        return task
+
+    def remove_task(self, key: str) -> None:
+        self.tasks.pop(key, None)
+        self.bos.pop(key, None)
+        self.task = Work.task if self.task == key else self.task
+        self.other = Work.other if self.other == key else self.other
+        for by_place in self._by_place:
+            for place in [place for place in by_place if place[1] == key]:
+                del by_place[place]
+
+    @property
+    def _by_place(self) -> list[dict[Place, Any]]:
+        return [self.trails, self.edits, self.steps]
 
     def merge(self, opened: Work) -> None:
         """Add what a file holds. A link that was waiting for one of its tasks keeps its own view."""
         waiting = any(key not in self.all_tasks and key in opened.tasks for key in (self.task, self.other))
         for task in opened.tasks.values():
             self.add_task(task)
+        self.bos |= opened.bos
         if waiting:
             self.trails, self.edits = opened.trails | self.trails, opened.edits | self.edits
         else:
@@ -112,10 +149,13 @@ class Work:
                     "title": t.title,
                     "bos": t.bos,
                     "skip_bad_rows": t.skip_bad_rows,
+                    "spelling": dict(t.spelling),
+                    "template": t.template and asdict(t.template),
                     "pairs": list(map(pair, t.own_pairs or ())),
                 }
                 for t in self.tasks.values()
             ],
+            "bos": self.bos,
             "trails": [{"model": m, "task": t, "steps": list(map(asdict, v))} for (m, t), v in self.trails.items()],
             "edits": [{"model": m, "task": t, "edits": list(map(asdict, v))} for (m, t), v in self.edits.items()],
         }
@@ -135,9 +175,11 @@ class _SavedView:
 class _SavedTask:
     key: str
     title: str
-    pairs: list[Pair]
-    bos: bool = False
+    pairs: Annotated[list[Pair], FailFast()]
+    bos: bool | None = None
     skip_bad_rows: bool = False
+    spelling: dict[str, str] = field(default_factory=dict)
+    template: Template | None = None
 
 
 @dataclass
@@ -157,23 +199,24 @@ class _SavedEdits:
 @dataclass
 class _Saved:
     view: _SavedView
-    tasks: list[_SavedTask]
-    trails: list[_SavedTrail]
-    edits: list[_SavedEdits]
+    tasks: Annotated[list[_SavedTask], FailFast()]
+    trails: Annotated[list[_SavedTrail], FailFast()]
+    edits: Annotated[list[_SavedEdits], FailFast()]
+    bos: dict[str, bool] = field(default_factory=dict)
 
 
 def read_work(name: str, content: bytes) -> Work:
-    from pydantic import TypeAdapter, ValidationError
-
+    check_size(name, len(content), MAX_WORK_BYTES)
+    check_values(name, content, max(MAX_VALUES, len(content) // 6))
     try:
-        data = json.loads(decode(name, content, MAX_WORK_BYTES))
-    except (json.JSONDecodeError, RecursionError) as error:
+        data = parse_json(decode(name, content, MAX_WORK_BYTES))
+    except json.JSONDecodeError as error:
         raise InputError(f"{name} is not valid JSON: {error}.") from error
     if not isinstance(data, dict) or data.get("kind") != KIND:
         raise InputError(f"{name} is not a file of saved work. Files of pairs go under Datasets, Your own task.")
-    if data.get("format") != FORMAT:
+    if data.get("format") not in (1, FORMAT):
         raise InputError(
-            f"{name} has format {repr(data.get('format'))[:20]}, and this version reads format {FORMAT}. "
+            f"{name} has format {repr(data.get('format'))[:20]}, and this version reads formats up to {FORMAT}. "
             "Update the app."
         )
     try:
@@ -195,7 +238,11 @@ def read_work(name: str, content: bytes) -> Work:
     keys = {}
     for task in saved.tasks:
         # A key is always the hash of the pairs, so a file cannot claim another task's results.
-        keys[task.key] = work.add_task(own_task(task.title, task.pairs, task.bos, task.skip_bad_rows)).key
+        # Format 1 could not tell "no BOS" from "not asked for".
+        bos = task.bos or None if data["format"] == 1 else task.bos
+        own = own_task(task.title, task.pairs, bos, task.skip_bad_rows, task.spelling, task.template)
+        keys[task.key] = work.add_task(own).key
+    work.bos = {keys.get(key, key): bos for key, bos in saved.bos.items()}
     work.task, work.other = (keys.get(key, key) for key in (view.task, view.other))
     work.trails = {(trail.model, keys.get(trail.task, trail.task)): trail.steps for trail in saved.trails}
     work.edits = {(edits.model, keys.get(edits.task, edits.task)): edits.edits for edits in saved.edits}

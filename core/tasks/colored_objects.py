@@ -18,7 +18,7 @@ SURFACES = ("table", "desk", "floor")
 OPENINGS = ("I see", "you see", "there is")
 _TEST_EXAMPLE = re.compile(
     r"A: (?P<label>\w+)\nQ: (?P<template>On the \w+, \w+ \w+) (?P<scene>[^.\n]+)\. "
-    r"(?P<question>What (?P<color>color) is the (?P<object>\w+)\?)\nA:$"
+    r"(?P<question>What (?P<color>color) is the (?P<object>\w+)\?)\nA: ?$"
 )
 
 
@@ -37,26 +37,26 @@ def generate(vocabulary: Vocabulary, seed: int) -> Iterator[Pair]:
     )
     rng = random.Random(seed)
 
-    def draw() -> Pair:
+    def draw() -> Pair | None:
         # Six of each: a repeat across the two examples would be a second duplicate signal.
         hues, things = rng.sample(colours, 6), rng.sample(objects, 6)
         shown = rng.randrange(3)
         worked = f"{_example(rng, hues[:3], things[:3]).format(things[shown])} {hues[shown].title()}\n"
         prompt = worked + _example(rng, hues[3:], things[3:])
         asked, other = rng.sample(range(3, 6), 2)
-        answers = hues[asked].title(), hues[other].title()
-        return annotate(Pair(prompt.format(things[asked]), prompt.format(things[other]), *answers))
+        answers = f" {hues[asked].title()}", f" {hues[other].title()}"
+        return recognise(Pair(prompt.format(things[asked]), prompt.format(things[other]), *answers))
 
     return distinct(draw)
 
 
-def annotate(pair: Pair) -> Pair:
-    """Add the options, positions and tags of this task to a pair in its form; leave any other pair as it is."""
+def recognise(pair: Pair) -> Pair | None:
+    """The pair with this task's options, positions and tags, if it has this task's form."""
     match = _TEST_EXAMPLE.search(pair.clean)
     items = list(re.finditer(r"\ban? (\w+) (\w+)", match["scene"])) if match else []
     objects = [item[2] for item in items]
     if not match or match["object"] not in objects:
-        return pair
+        return None
     slot = objects.index(match["object"])
     question = re.finditer(r"\w+|\?", match["question"])
     marks = {
@@ -78,6 +78,7 @@ COLORED_OBJECTS = Task(
     "prompt asks about another of the three (OBJ2).",
     generate=generate,
     size=1000,
+    recognise=recognise,
     positions={
         "LABEL": "the answer of the worked example",
         "OBJ1": "the object asked about, in the list",

@@ -12,10 +12,13 @@ from jaxtyping import Int
 
 from ..errors import InputError
 from ..models import ModelInfo
-from .pairs import Metric, Task, digest
+from .alignment import align
+from .pairs import Metric, Spelling, Task, digest
 
 END, DIFF, RIGHT, WRONG = "END", "DIFF", "RIGHT", "WRONG"
 EVERYWHERE = "ALL"
+# Where a prompt ends and the answer that the model is asked about begins.
+ASKED = "ASKED"
 MEANINGS = {
     END: "the last token",
     DIFF: "the first token at which the prompts differ",
@@ -36,6 +39,7 @@ class TokenPair:
     metric: Metric = "logit difference"
     positions: dict[str, tuple[int, ...]] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
+    # The pair's one number: its row in the user's file.
     row: int = 0
 
     @cached_property
@@ -46,6 +50,17 @@ class TokenPair:
     @property
     def diff(self) -> int:
         return self.positions[DIFF][0]
+
+    @property
+    def rivals(self) -> tuple[int, ...]:
+        """Every candidate answer that is not right."""
+        candidates = dict.fromkeys((*self.wrong, *self.options))
+        return tuple(token for token in candidates if token not in self.right) or self.wrong
+
+    @cached_property
+    def partners(self) -> tuple[int, ...]:
+        """For each clean token, the corrupted token that stands in its place."""
+        return align(self.clean, self.corrupted)
 
     @cached_property
     def marked(self) -> list[int]:
@@ -73,6 +88,10 @@ class Dataset:
     notes: tuple[str, ...] = ()
     # The texts of prompts whose tokens split a character. Its last token gets all of it.
     spelled: dict[tuple[int, ...], list[str]] = field(default_factory=dict)
+    # How answers typed with no space were read, by the ending of their prompts.
+    spelling: dict[str, Spelling] = field(default_factory=dict)
+    # Set if the model all but never writes the answers: says what it writes instead.
+    doubt: str | None = None
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -90,11 +109,27 @@ class Dataset:
     def tokens(self, ids: Iterable[int]) -> list[str]:
         return [self.texts[token] for token in ids]
 
+    def answers(self, tokens: tuple[int, ...]) -> str:
+        """A set of scored tokens in a few words."""
+        return self.texts[tokens[0]] + (f" and {len(tokens) - 1} more" if len(tokens) > 1 else "")
+
     def prompt_tokens(self, prompt: tuple[int, ...]) -> list[str]:
         return self.spelled.get(prompt) or self.tokens(prompt)
 
     def text(self, prompt: tuple[int, ...]) -> str:
         return "".join(self.prompt_tokens(prompt))
+
+    def describe(self, pair: TokenPair) -> dict[str, object]:
+        """Exactly what is run and scored for the pair."""
+        return {
+            "pair": pair.row,
+            "clean": self.prompt_tokens(pair.clean),
+            "corrupted": self.prompt_tokens(pair.corrupted),
+            "alignment": pair.partners,
+            "right": self.tokens(pair.right),
+            "wrong": self.tokens(pair.wrong),
+            "positions": pair.positions,
+        }
 
     @cached_property
     def position_names(self) -> list[str]:

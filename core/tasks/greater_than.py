@@ -58,4 +58,5 @@ GREATER_THAN = Task(
     },
     metric="probability difference",
     bos=True,
+    spelling=(("digit", "no-space"),),
 )

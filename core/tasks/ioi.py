@@ -54,8 +54,8 @@ def generate(vocabulary: Vocabulary, seed: int, new_names: bool) -> Iterator[Pai
         return Pair(
             clean=clean,
             corrupted=fill(TEMPLATES[number], words | changed)[0],
-            answer=io,
-            corrupted_answer=subject,
+            answer=f" {io}",
+            corrupted_answer=f" {subject}",
             marks={"IO": tuple(ends[io_slot]), "S1": tuple(ends[subject_slot]), "S2": tuple(ends["S2"])},
             tags={"answer slot": "1" if io_first else "2", "template": TEMPLATES[number]},
         )
@@ -85,5 +85,5 @@ IOI_ABC = Task(
     generate=partial(generate, new_names=True),
     size=1000,
     positions=POSITIONS,
-    like=IOI.key,
+    variant_of=IOI.key,
 )

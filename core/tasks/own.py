@@ -2,30 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import InputError
-from .colored_objects import COLORED_OBJECTS, annotate
+from . import TASKS
 from .pairs import MAX_PAIRS, Pair, Task, digest, tidy
+from .spelling import read_spelling
+from .template import Template
 
 MAX_TITLE = 60
 
 
-def own_task(title: str, pairs: Sequence[Pair], bos: bool = False, skip_bad_rows: bool = False) -> Task:
+def own_task(
+    title: str,
+    pairs: Sequence[Pair],
+    bos: bool | None = None,
+    skip_bad_rows: bool = False,
+    spelling: str | Mapping[str, str] | None = None,
+    template: Template | None = None,
+) -> Task:
     """The pairs are validated whenever a model tokenises them, since a row can suit one tokenizer and not another."""
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"There are {len(pairs):,} pairs; the limit is {MAX_PAIRS:,}.")
-    title = "".join(filter(str.isprintable, " ".join(tidy(title).split())))[:MAX_TITLE] or "My task"
-    annotated = [annotate(replace(pair, clean=tidy(pair.clean))) for pair in pairs]
+    family, annotated = _recognised([replace(pair, clean=tidy(pair.clean)) for pair in pairs])
+    spellings = read_spelling(spelling)
     return Task(
-        key=f"own-{digest([list(pairs), bos])}",
-        title=title,
-        about=f"Your own task, with {len(pairs):,} pairs.",
+        key=_key(pairs, bos, spellings),
+        title=clean_title(title),
+        about=f"Your own task, with {len(pairs):,} {'pair' if len(pairs) == 1 else 'pairs'}.",
         generate=lambda _vocabulary, _seed: iter(annotated),
         size=len(pairs),
         bos=bos,
+        spelling=spellings,
+        variant_of=family,
         own_pairs=tuple(pairs),
-        like=COLORED_OBJECTS.key if all("QUESTION" in p.marks and "OBJ2" in p.marks for p in annotated) else None,
+        template=template,
         skip_bad_rows=skip_bad_rows,
     )
+
+
+def clean_title(title: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(tidy(title).split())))[:MAX_TITLE] or "My task"
+
+
+def _key(pairs: Sequence[Pair], bos: bool | None, spelling: tuple[object, ...]) -> str:
+    """Links and exported code name a task by this, so what a task does not use must stay out of it."""
+    content = [{k: v for k, v in vars(pair).items() if v or k not in ("token_marks", "ids")} for pair in pairs]
+    settings = [] if bos is not False and not spelling else [bos, spelling]
+    return f"own-{digest([content, bool(bos), *settings])}"
+
+
+def _recognised(pairs: list[Pair]) -> tuple[str | None, list[Pair]]:
+    """The built-in task whose form all the pairs have, if any, and the pairs with its positions."""
+    for task in TASKS.values():
+        if task.recognise and any(found := [None if pair.fault else task.recognise(pair) for pair in pairs]):
+            whole = all(known or pair.fault for known, pair in zip(found, pairs, strict=True))
+            return task.key if whole else None, [known or pair for known, pair in zip(found, pairs, strict=True)]
+    return None, pairs

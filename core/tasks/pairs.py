@@ -11,12 +11,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from .template import Template
     from .vocabulary import Vocabulary
 
 Metric = Literal["logit difference", "probability difference"]
+# How to read an answer that was typed with no space before it.
+Spelling = Literal["space", "no-space", "ids"]
 MAX_PAIRS = 50_000
 MAX_CHARACTERS = 10_000
-SLOT = re.compile(r"\{(\w+)\}")
+SLOT = re.compile(r"(?<!\\)\{[ \t]*(\w+)[ \t]*\}")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class Pair:
     row: int = 0
     # Why the file's row could not be read. The validator reports it with the other bad rows.
     fault: str = ""
+    # Named positions, as numbers of tokens in the clean prompt as it was typed.
+    token_marks: dict[str, int] = field(default_factory=dict)
+    # Whether the answers are token ids, written in digits.
+    ids: bool = False
+
+    @property
+    def right(self) -> tuple[str, ...]:
+        return self.answer, *self.also_right
+
+    @property
+    def wrong(self) -> tuple[str, ...]:
+        return self.corrupted_answer, *self.also_wrong
 
 
 @dataclass(frozen=True)
@@ -52,12 +67,19 @@ class Task:
     # The meaning of each position that its pairs mark.
     positions: dict[str, str] = field(default_factory=dict, compare=False)
     metric: Metric = "logit difference"
-    bos: bool = False
+    # Whether prompts start with the BOS token. None leaves it to the model's tokenizer.
+    bos: bool | None = None
+    # The spelling after each kind of ending. The model chooses for the endings that are not listed.
+    spelling: tuple[tuple[str, Spelling], ...] = ()
     # Pairs that share this tag are not independent, so they are resampled together.
     cluster_tag: str | None = None
-    # For a user's task: its pairs as given, and the built-in task whose form they have, if any.
+    # Gives a user's pair this task's positions and tags if it has this task's form, and None if not.
+    recognise: Callable[[Pair], Pair | None] | None = field(default=None, compare=False, repr=False)
+    # The built-in task whose prompts have the same form as this one's, if that is another task.
+    variant_of: str | None = None
+    # For a user's task: its pairs as given, and the template that they came from, if any.
     own_pairs: tuple[Pair, ...] | None = field(default=None, compare=False, repr=False)
-    like: str | None = None
+    template: Template | None = field(default=None, compare=False, repr=False)
     skip_bad_rows: bool = False
 
     @property
@@ -65,9 +87,9 @@ class Task:
         return self.own_pairs is None
 
     @property
-    def form(self) -> str:
-        """The key under which the paper's presets for this task are listed."""
-        return self.like or self.key
+    def family(self) -> str:
+        """The key that a task shares with its variants."""
+        return self.variant_of or self.key
 
 
 def digest(value: object) -> str:
@@ -75,9 +97,35 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=vars).encode()).hexdigest()[:20]
 
 
-def tidy(prompt: str) -> str:
-    """One spelling for what looks the same. A stray space at either end would change the tokens unseen."""
-    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", prompt)).strip(" \t\xa0")
+def tidy(text: str) -> str:
+    """One spelling for what editors and systems save in different ways: accents and line ends."""
+    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", text))
+
+
+def prompt_of(typed: str) -> str:
+    """The text that is run. A last space is left off, because it belongs to the answer."""
+    return re.sub(r"[ \xa0]\Z", "", tidy(typed))
+
+
+def last_mention(prompt: str, word: str) -> range:
+    """The characters of the word's last mention, in any letter case. Empty if there is none."""
+    # Most words are not there, and this is far quicker than a pattern.
+    if not (word := tidy(word).strip()) or word.casefold() not in prompt.casefold():
+        return range(0)
+    for match in reversed(list(re.finditer(re.escape(word), prompt, re.IGNORECASE))):
+        before, after = prompt[max(match.start() - 1, 0) : match.start()], prompt[match.end() : match.end() + 1]
+        if not _runs_on(word[0], before) and not _runs_on(word[-1], after):
+            return range(*match.span())
+    return range(0)
+
+
+def is_unspaced(character: str) -> bool:
+    """Chinese and Japanese put no spaces between words."""
+    return unicodedata.east_asian_width(character) == "W" and "HANGUL" not in unicodedata.name(character, "")
+
+
+def _runs_on(edge: str, neighbour: str) -> bool:
+    return (neighbour.isalnum() or neighbour == "_") and not is_unspaced(edge) and not is_unspaced(neighbour)
 
 
 def fill(template: str, words: Mapping[str, str]) -> tuple[str, dict[str, list[int]]]:
@@ -85,7 +133,7 @@ def fill(template: str, words: Mapping[str, str]) -> tuple[str, dict[str, list[i
     text = ""
     ends: dict[str, list[int]] = {}
     for index, part in enumerate(SLOT.split(template)):
-        text += words[part] if index % 2 else part
+        text += words[part] if index % 2 else part.replace("\\{", "{")
         if index % 2:
             ends.setdefault(part, []).append(len(text) - 1)
     return text, ends

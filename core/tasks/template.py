@@ -11,10 +11,13 @@ from pathlib import Path
 
 from ..errors import InputError
 from .dataset import EVERYWHERE, MEANINGS
-from .files import decode, read_bytes
 from .pairs import MAX_CHARACTERS, MAX_PAIRS, SLOT, Pair, distinct, fill, tidy
+from .text_files import decode, read_bytes
 
 _SLOT_NAME = re.compile(r"(?P<draw>(?P<list>.*?)\d*)(?P<partner>_partner)?")
+MAX_TEMPLATE_BYTES = 2_000_000
+# The memory that tomllib takes grows with the square of a dotted key's length.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.){0,99}+"|'[^'\n]{0,99}+')[ \t]*+){100}""")
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Template:
         if forms[0] == forms[1]:
             raise InputError("The corrupted template equals the clean one. Change the slot that the corruption swaps.")
         lists = _word_lists(words)
+        for form in forms:
+            _check_braces(form, lists)
         slots = {name: _parse_slot(name, lists) for form in forms for name in SLOT.findall(form)}
         draws = {name: sorted({slot["draw"] for slot in slots.values() if slot["list"] == name}) for name in lists}
         for name, drawn in draws.items():
@@ -60,9 +65,24 @@ class Template:
                 for mention, offset in enumerate(offsets, start=1)
             }
             corrupted, answer, corrupted_answer = (text for text, _ in others)
-            return Pair(clean, corrupted, answer, corrupted_answer, marks=marks)
+            tags = {slot.lower(): filling[slot] for slot in ends}
+            return Pair(clean, corrupted, answer, corrupted_answer, marks=marks, tags=tags)
 
         return list(islice(distinct(draw), n))
+
+
+def _check_braces(form: str, lists: dict[str, list[tuple[str, str]]]) -> None:
+    """A mistyped slot would otherwise stay in every prompt as text."""
+    names = "|".join(map(re.escape, lists)) or "(?!)"
+    slot = rf"(?:{names})[ \t_-]*\d*(?:[ \t_-]*partner)?"
+    unmatched = rf"(?<!\\)\{{[ \t]*{slot}(?!\w)[^{{}}\n]{{0,3}}\}}?|(?<![\w{{])(?:{names})\d+(?:_partner)?[ \t]*\}}"
+    outside_slots = re.sub(r"\\\{[^{}]*\}", " ", SLOT.sub(" ", form))
+    doubled = re.search(rf"(?<!\\)\{{\{{[ \t]*{slot}[ \t]*\}}\}}", form, re.IGNORECASE)
+    if stray := doubled or re.search(unmatched, outside_slots, re.IGNORECASE):
+        raise InputError(
+            f"'{stray[0].strip()}' looks like a slot, and is not one. Write a slot as {{{next(iter(lists))}1}}, "
+            "and a brace that is only text as \\{."
+        )
 
 
 def _word_lists(text: str) -> dict[str, list[tuple[str, str]]]:
@@ -83,7 +103,10 @@ def _parse_slot(name: str, lists: dict[str, list[tuple[str, str]]]) -> re.Match[
     if name.upper() in (*MEANINGS, EVERYWHERE):
         raise InputError(f"The slot {{{name}}} has the name of a built-in position. Call it something else.")
     if not slot or slot["list"] not in lists:
-        raise InputError(f"The slot {{{name}}} has no word list. The lists are: {', '.join(lists) or 'none'}.")
+        raise InputError(
+            f"The slot {{{name}}} has no word list. The lists are: {', '.join(lists) or 'none'}. "
+            "Write \\{ for a brace that is only text."
+        )
     if slot["partner"] and (alone := [word for word, partner in lists[slot["list"]] if not partner]):
         raise InputError(f"{{{name}}} needs a partner for each word, and '{alone[0]}' has none. Write word=partner.")
     return slot
@@ -111,11 +134,17 @@ EXAMPLES = {
 
 def read_template(path: str | Path) -> Template:
     """A TOML file with the five fields of a template, all text."""
+    name = Path(path).name
+    text = decode(name, read_bytes(path, MAX_TEMPLATE_BYTES), MAX_TEMPLATE_BYTES)
     try:
-        content = tomllib.loads(decode(Path(path).name, read_bytes(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{Path(path).name} is not valid TOML: {error}.") from error
-    names = [field.name for field in fields(Template)]
-    if wrong := [name for name in names if not isinstance(content.get(name), str)]:
-        raise InputError(f"{Path(path).name} needs text for {', '.join(wrong)}.")
-    return Template(*(content[name] for name in names))
+        if _LONG_KEY.search(text):
+            raise RecursionError
+        content = tomllib.loads(text)
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply. A template has five keys, each with text.") from error
+    except ValueError as error:  # Besides bad TOML, an integer too long for Python.
+        raise InputError(f"{name} is not valid TOML: {str(error).partition(';')[0]}.") from error
+    keys = [field.name for field in fields(Template)]
+    if wrong := [key for key in keys if not isinstance(content.get(key), str)]:
+        raise InputError(f"{name} needs text for {', '.join(wrong)}.")
+    return Template(*(content[key] for key in keys))

@@ -38,8 +38,8 @@ def generate(vocabulary: Vocabulary, seed: int) -> Iterator[Pair]:
         return Pair(
             clean=clean,
             corrupted=fill(TEMPLATE, {"COUNTRY": other})[0],
-            answer=CAPITALS[country],
-            corrupted_answer=CAPITALS[other],
+            answer=f" {CAPITALS[country]}",
+            corrupted_answer=f" {CAPITALS[other]}",
             marks={"COUNTRY": tuple(ends["COUNTRY"])},
             tags={"country": country},
         )
