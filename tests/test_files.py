@@ -59,6 +59,8 @@ SAME = {
     "prefixes.tsv": table([["clean_prefix", "patch_prefix", "clean_answer", "patch_answer"], *ROWS], delimiter="\t"),
     "workbook.xlsx": workbook([["Week 3"], [], HEADER, *ROWS]),
     "typed.csv": "\n".join(", ".join(f'"{cell}"' for cell in row) for row in [HEADER, *ROWS]),
+    "pasted.csv": table([HEADER, *ROWS]).replace(" ", "\xa0"),
+    "index last.csv": table([[*HEADER, ""], *([*row, "0"] for row in ROWS)]),
     "decomposed.csv": table([HEADER, *ROWS]).replace("é", "e\u0301"),
     "list.json": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"pairs": RECORDS}),

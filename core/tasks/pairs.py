@@ -98,7 +98,9 @@ def digest(value: object) -> str:
 
 
 def tidy(text: str) -> str:
-    """One spelling for what editors and systems save in different ways: accents and line ends."""
+    """One spelling for what editors save in different ways: accents, line ends, and a web page's no-break spaces."""
+    if " " not in text:
+        text = text.replace("\xa0", " ")
     return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", text))
 
 

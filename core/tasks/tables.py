@@ -43,6 +43,7 @@ def _find_header(rows: Iterable[Cells], picks: Picks) -> tuple[tuple[int, ...], 
 def _named(name: str, rows: Iterable[Cells], header_index: int, too_wide: str) -> Iterator[Row]:
     numbered = enumerate(rows, start=1)
     header = ["" if is_empty(cell) else str(cell).strip() for cell in next(islice(numbered, header_index, None))[1]]
+    width = len(header)
     header = header[: max((index for index, column in enumerate(header) if column), default=-1) + 1]
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{name} is over the limit of {MAX_COLUMNS:,} columns.")
@@ -54,7 +55,9 @@ def _named(name: str, rows: Iterable[Cells], header_index: int, too_wide: str) -
         # Tables that were joined end to end repeat their header.
         if all(map(is_empty, cells)) or all(str(a).strip("\ufeff ") == b for a, b in zip(cells, header, strict=False)):
             continue
-        if all(map(is_empty, cells[len(header) :])):
+        # A column with no name may hold pandas's index. Any other cell there has slipped from the one before.
+        beyond = [cell for cell in cells[len(header) :] if not is_empty(cell)]
+        if not beyond or (len(cells) <= width and all(str(cell).isdigit() for cell in beyond)):
             yield row, {column: cell for column, cell in zip_longest(header, cells[: len(header)]) if column}
         else:
             yield row, too_wide

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -20,6 +21,7 @@ from .vocabulary import Vocabulary, vocabulary_of
 
 # In a longer list of answers, such as every later year, a word that is also in the prompt is there by accident.
 MOST_MENTIONS = 32
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f\xa0\xad\u200b\u2060\ufeff]")
 
 
 def text_pairs(task: Task, vocabulary: Vocabulary, n: int | None, seed: int) -> list[Pair]:
@@ -54,7 +56,7 @@ def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, 
     dataset = with_texts(task, pairs, vocabulary)
     if task.built_in:
         return dataset
-    notes = (*describe(spellings, task), *_notes(pairs, scored, problems))
+    notes = (*describe(spellings, task), *_notes(source, pairs, scored, problems))
     return replace(dataset, notes=notes, spelling=spellings, doubt=doubt)
 
 
@@ -117,11 +119,21 @@ def with_texts(task: Task, pairs: Sequence[TokenPair], vocabulary: Vocabulary) -
     return Dataset(vocabulary.model, task, tuple(pairs), texts, spelled=spelled)
 
 
-def _notes(pairs: list[TokenPair], scored: dict[int, answers.Scored], problems: dict[int, str]) -> Iterator[str]:
+def _notes(
+    source: list[Pair], pairs: list[TokenPair], scored: dict[int, answers.Scored], problems: dict[int, str]
+) -> Iterator[str]:
     first_rows: dict[str, int] = {}
     remarks = {
         "Left out because they cannot be used": list(problems),
         "Duplicates of earlier rows": [p.row for p in pairs if first_rows.setdefault(p.key, p.row) != p.row],
+        "Only one of the prompts starts with a space": [
+            p.row for p in source if p.row in scored and p.clean.startswith(" ") != p.corrupted.startswith(" ")
+        ],
+        "A prompt holds a character that cannot be seen, and is run with it": [
+            p.row
+            for p in source
+            if p.row in scored and _UNSEEN.search(f"{prompt_of(p.clean)} {prompt_of(p.corrupted)}")
+        ],
         "The prompts differ in length, and are aligned": [p.row for p in pairs if len(p.clean) != len(p.corrupted)],
         "The answers start alike, so that start joins both prompts": [r for r, s in scored.items() if s.shared],
         "An answer goes on after the token that is scored": [row for row, found in scored.items() if found.goes_on],
