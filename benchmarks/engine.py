@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from core import LocalLab, Patch, open_study
-from core.analysis import circuits
+from core.analysis import trails
 from core.results.store import Store
 from core.study import Study
 
@@ -59,7 +59,7 @@ def _reference_seconds(study: Study, bridge: Any) -> float:
         by_length[len(pair.clean)].append(pair)
     started = time.perf_counter()
     groups = [Reference(bridge, pairs) for pairs in by_length.values()]
-    base, senders = time.perf_counter() - started, study.model.components
+    base, senders = time.perf_counter() - started, study.model.graph.nodes
     sample = [senders[index] for index in np.linspace(0, len(senders) - 1, TIMED_SENDERS, dtype=int)]
     sampled = seconds(lambda: [group.change(Patch(), sender) for sender in sample for group in groups])
     return base + sampled * len(senders) / TIMED_SENDERS
@@ -115,11 +115,11 @@ def against_baselines() -> Rows:
     runs = [command(*flags) for _ in range(3)]
     exact = command(*flags, "--float32")["seconds"]
     study = loaded("gpt2-medium", "colored-objects")
-    stages = from_nothing(study, circuits.sweeps, best_of=2)
+    stages = from_nothing(study, trails.sweeps, best_of=2)
     with torch.profiler.profile() as profile:
-        profiled = from_nothing(study, circuits.sweeps)
+        profiled = from_nothing(study, trails.sweeps)
     products = sum(e.self_cpu_time_total for e in profile.key_averages() if "linear" in e.key or "mm" in e.key) / 1e6
-    exact_stages = from_nothing(loaded("gpt2-medium", "colored-objects", float32=True), circuits.sweeps)
+    exact_stages = from_nothing(loaded("gpt2-medium", "colored-objects", float32=True), trails.sweeps)
     f, reference, gradient = _in_stock_torch("gpt2-medium", "colored-objects", with_gradient=True)
 
     def both(amount: float) -> str:

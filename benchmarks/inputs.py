@@ -3,9 +3,10 @@
 import random
 from collections.abc import Sequence
 
-from core import Edit, Evaluate, Patch, make_task, paper
+from core import Edit, Evaluate, Patch, make_task
 from core.analysis import heads, roles
-from core.tasks.ioi import PLACES, THINGS
+from core.paper import presets
+from core.tasks.ioi import IOI, PLACES, THINGS
 from core.tasks.pairs import Task
 from core.tasks.template import EXAMPLES
 from core.tasks.tokenise import tokenise, tokenise_prompt
@@ -68,13 +69,13 @@ def scaling() -> Rows:
 def features() -> Rows:
     study = loaded("gpt2-medium", "colored-objects", 100)
     yield "Accuracy on 100 Colored Objects pairs", f"{seconds(lambda: study.get(Evaluate())):.1f} s"
-    changed = [Edit("force", paper.INHIBITION, ("WRONG",), strength=strength) for strength in (0.4, 0.6, 0.8)]
+    changed = [Edit("force", presets.INHIBITION, ("WRONG",), strength=strength) for strength in (0.4, 0.6, 0.8)]
     slowest = max(seconds(lambda edit=edit: study.get(Evaluate((edit,)))) for edit in changed)  # type: ignore[misc]
     yield "… after a changed edit (slowest of 3)", f"{slowest:.2f} s", "1 s"
     prompt = "The teacher asked Nora to thank Felix, and then the teacher asked Nora to thank"
     typed = seconds(lambda: heads.attention_pattern(study, tokenise_prompt(study.model, prompt), "9.3"))
     yield "A typed prompt's attention", f"{typed:.2f} s", "1 s"
-    yield "Every head's role on 100 IOI pairs", f"{from_nothing(study.on(roles.IOI), roles.roles):.0f} s"
+    yield "Every head's role on 100 IOI pairs", f"{from_nothing(study.on(IOI), roles.roles):.0f} s"
     del study
     for name in ("claims", "overlap"):
         yield f"`{name}`, from shipped results", f"{command(name)['wall']:.1f} s"

@@ -17,7 +17,7 @@ from websockets.sync.client import connect
 
 from core import Edit, Evaluate, Patch, figures, open_study
 from core.measurements import Attribute, Measurement, Observe
-from core.paper import STAGES
+from core.paper.presets import STAGES
 from core.results.lab import Lab, LocalLab
 from core.results.runner import Runner
 from core.results.store import Store

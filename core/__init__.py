@@ -10,7 +10,7 @@ _HOMES = {
     "open_work": "api",
     "LocalLab": "results.lab",
     "InputError": "errors",
-    "Edit": "edits",
+    "Edit": "measurements",
     "Patch": "measurements",
     "Evaluate": "measurements",
     "Template": "tasks.template",

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from .paper.presets import CATALOGUE
 from .results.lab import Lab, LocalLab
 from .sharing.work import MAX_WORK_BYTES, Work, read_work
 from .study import Study
@@ -43,7 +44,8 @@ def open_study(
     `bos` overrules the task's own setting. With `sample`, the n pairs of a user's task are drawn at random.
     """
     lab, task = lab or _shared_lab(), task_named(task) if isinstance(task, str) else task
-    return Study(lab, lab.model(str(model)), task if bos is None else replace(task, bos=bos), n, seed, sample=sample)
+    task = task if bos is None else replace(task, bos=bos)
+    return Study(lab, lab.model(str(model)), task, n, seed, sample=sample, catalogue=CATALOGUE)
 
 
 def make_task(

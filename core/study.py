@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .errors import InputError
-from .measurements import Measurement, Request, Result
+from .graph import Node
+from .measurements import Edit, Measurement, Patch, Request, Result
 from .models import ModelInfo
 from .results.lab import Lab
 from .tasks.dataset import Dataset
 from .tasks.pairs import Task
 from .tasks.vocabulary import InexpressibleError
+
+
+@dataclass(frozen=True)
+class Preset:
+    """What has been published about one task on one model. Analyses fall back on general rules where it is empty."""
+
+    stages: Mapping[str, Patch] = field(default_factory=dict)
+    # Further trails, by their label.
+    branches: Mapping[str, tuple[Patch, ...]] = field(default_factory=dict)
+    edits: Mapping[str, Edit] = field(default_factory=dict)
+    repair: Edit | None = None
+    movers: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """How a client, such as the paper, tells general code about its own tasks and heads."""
+
+    # By the model's name and the task's family.
+    presets: Mapping[tuple[str, str], Preset] = field(default_factory=dict)
+    # The tasks that overviews set side by side. The first two are the main comparison.
+    tasks: tuple[Task, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -28,6 +51,20 @@ class Study:
     skip: int = 0
     # Whether a user's pairs are taken in a seeded random order. Files are often sorted, so their start is no sample.
     sample: bool = False
+    catalogue: Catalogue = field(default_factory=Catalogue, compare=False, repr=False)
+
+    @property
+    def preset(self) -> Preset:
+        return self.catalogue.presets.get((self.model.name, self.task.family), Preset())
+
+    @property
+    def main_pair(self) -> list[Study]:
+        return list(map(self.on, self.catalogue.tasks[:2]))
+
+    @property
+    def peers(self) -> list[Study]:
+        """This study on each of the catalogue's tasks that the model's tokenizer can write."""
+        return [study for study in map(self.on, self.catalogue.tasks) if study.is_expressible]
 
     @property
     def dataset(self) -> Dataset:

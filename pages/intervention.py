@@ -1,55 +1,63 @@
+"""Intervention: edits to heads, and what they change."""
+
 import streamlit as st
 
 from core import figures
-from core.analysis import intervention, repair
+from core.analysis import repair
 from core.analysis.accuracy import tag_names
 from ui import edit_editor, jobs, settings, visitor
 from ui.show import show
 from ui.studies import current_study
 
-study, work = current_study(), visitor.work()
-edits = edit_editor.draw(study)
-view, tab = settings.tabs("result", ["Accuracy", "Fixed and broken", "Downstream", "Search for a repair"])
 
-with tab:
-    if view == "Search for a repair":
-        found, searches = jobs.ready(repair.search, study), st.session_state.setdefault("searches", set())
-        if found is None and study not in searches:
-            st.text(
-                "The paper chose four heads by hand. This tries the same edit, attention forced onto the wrong "
-                "options, on every head. It chooses on one set of pairs and reports on another, and takes minutes."
-            )
-            st.button("Search for a repair", type="primary", on_click=visitor.on_click(searches.add, study))
-        elif found := jobs.need(repair.search, study):
+def main() -> None:
+    study, work = current_study(), visitor.work()
+    edits = edit_editor.draw(study)
+    view, tab = settings.tabs("result", ["Accuracy", "Fixed and broken", "Downstream", "Search for a repair"])
+
+    with tab:
+        if view == "Search for a repair":
+            found, searches = jobs.ready(repair.search, study), st.session_state.setdefault("searches", set())
+            if found is None and study not in searches:
+                st.text(
+                    "The paper chose four heads by hand. This tries the same edit, attention forced onto the wrong "
+                    "options, on every head. It chooses on one set of pairs and reports on another, and takes minutes."
+                )
+                st.button("Search for a repair", type="primary", on_click=visitor.on_click(searches.add, study))
+            elif found := jobs.need(repair.search, study):
+                left, right = st.columns(2, gap="medium")
+                with left:
+                    show(figures.repair_curve, study)
+                    best = (repair.force_onto_wrong(found.heads[:4]),)
+                    st.button(
+                        "Put the first four in the editor",
+                        on_click=visitor.on_click(work.edits.__setitem__, work.scope, best),
+                    )
+                with right:
+                    show(figures.repair_gains, study, selected=found.heads[:4])
+        elif view == "Accuracy" and edits:
             left, right = st.columns(2, gap="medium")
             with left:
-                show(figures.repair_curve, study)
-                best = (repair.force_onto_wrong(found.heads[:4]),)
-                st.button(
-                    "Put the first four in the editor",
-                    on_click=visitor.on_click(work.edits.__setitem__, work.place, best),
-                )
+                main = show(figures.edit_accuracy, study, edits)
+            if main:
+                with right:
+                    show(figures.edit_control, study, edits)
+                if study.preset.edits and work.n is None:
+                    show(figures.preset_accuracies, study)
+        elif view == "Fixed and broken" and edits:
+            show(figures.changed_pairs, study, edits)
+        elif edits and jobs.need(figures.edit_cumulative, study, edits) is not None:
+            for column, quantity in zip(st.columns(3), ("to_wrong", "to_right", "attribution"), strict=True):
+                with column:
+                    show(figures.movers, study, edits, quantity)
+            left, right = st.columns(2, gap="medium")
+            with left:
+                show(figures.edit_cumulative, study, edits)
             with right:
-                show(figures.repair_gains, study, selected=found.heads[:4])
-    elif view == "Accuracy" and edits:
-        left, right = st.columns(2, gap="medium")
-        with left:
-            main = show(figures.edit_accuracy, study, edits)
-        if main:
-            with right:
-                show(figures.edit_control, study, edits)
-            if intervention.presets(study) and work.n is None:
-                show(figures.preset_accuracies, study)
-    elif view == "Fixed and broken" and edits:
-        show(figures.changed_pairs, study, edits)
-    elif edits and jobs.need(figures.edit_cumulative, study, edits) is not None:
-        for column, quantity in zip(st.columns(3), ("to_wrong", "to_right", "attribution"), strict=True):
-            with column:
-                show(figures.movers, study, edits, quantity)
-        left, right = st.columns(2, gap="medium")
-        with left:
-            show(figures.edit_cumulative, study, edits)
-        with right:
-            show(figures.edit_correlation, study, edits)
-        if "answer slot" in tag_names(study.dataset):
-            show(figures.movers_by_tag, study, edits, "answer slot")
+                show(figures.edit_correlation, study, edits)
+            if "answer slot" in tag_names(study.dataset):
+                show(figures.movers_by_tag, study, edits, "answer slot")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,71 +1,77 @@
+"""Overlap: how much two tasks' circuits share."""
+
 from functools import partial
 
 import streamlit as st
 
 from core import figures
 from core.analysis.comparison import Comparison, Source
-from core.analysis.overlap import PAPER_PERCENT
+from core.analysis.overlap import USUAL_PERCENT
 from core.models import LARGE, MEDIUM, SMALL
+from core.paper import presets
 from core.study import Study
-from core.tasks import IOI
 from ui import jobs, resources, settings, visitor
 from ui.show import show
 from ui.studies import choose_other, current_study, study_of
 
 SOURCES = ("Standard stages", "My trail", "Traced automatically")
 
-study, work = current_study(), visitor.work()
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    # A task can be compared with itself once one of its circuits is not the standard one.
-    other_key = choose_other(study, allow_same=bool({"first", "second"} & work.settings.keys()))
-    percent, remember = settings.setting("top", [step / 2 for step in range(1, 21)], PAPER_PERCENT)
-    st.slider("Top % of heads a stage", 0.5, 10.0, step=0.5, format="%.1f", width=260, **remember)
-    with st.popover("Circuits"):
-        chosen = [
-            settings.choose(label, key, SOURCES)
-            for label, key in (("For the sidebar's task", "first"), ("For the other task", "second"))
-        ]
-        mlps = settings.toggle("Rank MLPs too, as in appendix H", "mlps")
-other = study_of(other_key)
-if other is None:
-    raise visitor.NothingToShowError
+
+def main() -> None:
+    study, work = current_study(), visitor.work()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        # A task can be compared with itself once one of its circuits is not the standard one.
+        other_key = choose_other(study, allow_same=bool({"first", "second"} & work.settings.keys()))
+        percent, remember = settings.setting("top", [step / 2 for step in range(1, 21)], USUAL_PERCENT)
+        st.slider("Top % of heads a stage", 0.5, 10.0, step=0.5, format="%.1f", width=260, **remember)
+        with st.popover("Circuits"):
+            chosen = [
+                settings.choose(label, key, SOURCES)
+                for label, key in (("For the sidebar's task", "first"), ("For the other task", "second"))
+            ]
+            mlps = settings.toggle("Rank MLPs too, as in appendix H", "mlps")
+    other = study_of(other_key)
+    if other is None:
+        raise visitor.NothingToShowError
+
+    def source(choice: str, of: Study) -> Source:
+        if choice != "My trail":
+            return "standard" if choice == SOURCES[0] else "traced"
+        if trail := work.trails.get((work.model, of.task.key)):
+            return trail
+        st.info("You have no trail for one of these tasks yet. Choose it in the sidebar and trace it on Path Patching.")
+        raise visitor.NothingToShowError
+
+    comparison = Comparison(study, other, source(chosen[0], study), source(chosen[1], other), percent, mlps)
+    view, tab = settings.tabs("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"])
+
+    with tab:
+        if view == "Circuit":
+            left, right = st.columns([3, 2], gap="medium")
+            with right:
+                difference = show(figures.importance_difference, comparison)
+            if difference:
+                with left:
+                    show(figures.union_circuit, comparison)
+                show(figures.overlap_counts, comparison)
+        elif view == "Trust":
+            if show(figures.overlap_curve, comparison):
+                show(figures.stage_agreement, comparison)
+                show(figures.stability, comparison)
+        elif view == "Roles":
+            show(figures.overlap_by_role, comparison)
+        elif view == "Causal tests":
+            show(figures.knockouts, comparison)
+            show(figures.transfer, comparison)
+        elif view == "All tasks":
+            show(figures.task_matrix, study, percent, mlps)
+        else:
+            lab = resources.lab()
+            for column, name in zip(st.columns(3), (SMALL, MEDIUM, LARGE), strict=True):
+                with column:
+                    if sized := jobs.attempt(partial(presets.study_of, lab, model=name)):
+                        show(figures.top_heads, sized)
 
 
-def source(choice: str, of: Study) -> Source:
-    if choice != "My trail":
-        return "standard" if choice == SOURCES[0] else "traced"
-    if trail := work.trails.get((work.model, of.task.key)):
-        return trail
-    st.info("You have no trail for one of these tasks yet. Choose it in the sidebar and trace it on Path Patching.")
-    raise visitor.NothingToShowError
-
-
-comparison = Comparison(study, other, source(chosen[0], study), source(chosen[1], other), percent, mlps)
-view, tab = settings.tabs("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"])
-
-with tab:
-    if view == "Circuit":
-        left, right = st.columns([3, 2], gap="medium")
-        with right:
-            difference = show(figures.importance_difference, comparison)
-        if difference:
-            with left:
-                show(figures.union_circuit, comparison)
-            show(figures.overlap_counts, comparison)
-    elif view == "Trust":
-        if show(figures.overlap_curve, comparison):
-            show(figures.stage_agreement, comparison)
-            show(figures.stability, comparison)
-    elif view == "Roles":
-        show(figures.overlap_by_role, comparison)
-    elif view == "Causal tests":
-        show(figures.knockouts, comparison)
-        show(figures.transfer, comparison)
-    elif view == "All tasks":
-        show(figures.task_matrix, study.on(IOI), percent, mlps)
-    else:
-        lab = resources.lab()
-        for column, name in zip(st.columns(3), (SMALL, MEDIUM, LARGE), strict=True):
-            with column:
-                if model := jobs.attempt(partial(lab.model, name)):
-                    show(figures.top_heads, Study(lab, model, IOI))
+if __name__ == "__main__":
+    main()

@@ -1,14 +1,15 @@
+"""Overview: the two circuits, and the paper's claims beside our measurements."""
+
 import streamlit as st
 
-from core import figures, paper
-from core.analysis import claims
+from core import figures
 from core.analysis.comparison import Comparison
-from core.analysis.judging import RULE
-from core.glossary import terms_in
-from core.mentions import mention
+from core.figures.glossary import terms_in
+from core.figures.mentions import mention
 from core.models import MEDIUM
-from core.study import Study
-from core.tasks import COLORED_OBJECTS, IOI
+from core.paper import claims, presets
+from core.paper.judging import RULE
+from core.tasks import IOI
 from ui import hosting, jobs, lesson, resources, visitor
 from ui.links import to_view, with_cards
 from ui.show import show
@@ -17,47 +18,55 @@ from ui.text import literal, meanings
 BADGES = {"holds": "blue", "partly": "orange", "does not hold": "red", "not run": "gray"}
 VERBS = {"holds": "hold", "partly": "hold in part", "does not hold": "do not hold", "not run": "were not run"}
 
-lab = resources.lab()
-words, picture = st.columns([1, 2], gap="medium")
-with words:
-    st.title("Circuit Reuse", anchor=False)
-    st.markdown(
-        "Does a language model use the same parts for different tasks?\n\n"
-        "**Attention heads** are small parts that move information between words; "
-        f"{with_cards(mention('15.14'), MEDIUM)} is head 14 of layer 15. "
-        "The few that carry out a task are its **circuit**. Here you can find a circuit by clicking, see what each "
-        "head does, compare two tasks, and change the heads."
-    )
-    if MEDIUM in (hosting.allowed_models() or [MEDIUM]):
-        st.button("Start the 15-minute lesson", type="primary", on_click=visitor.on_click(lesson.open_step, 0))
-    st.page_link("pages/patching.py", label="Trace a circuit →", query_params={"explain": "true"})
-    st.page_link("pages/datasets.py", label="Bring your own task →", query_params={"data": "Your own task"})
-    st.page_link("pages/teaching.py", label="Notes for teachers →")
-with picture:
-    if medium := jobs.attempt(lambda: lab.model(MEDIUM)):
-        show(figures.union_circuit, Comparison(Study(lab, medium, COLORED_OBJECTS), Study(lab, medium, IOI)))
 
-st.header("The paper's claims, measured again", anchor=False)
-board = jobs.need(claims.scoreboard, lab, True)
-if board is not None:
-    counts = ", ".join(f"{count} {VERBS[verdict]}" for verdict, count in board["verdict"].value_counts().items())
-    st.markdown(
-        f"Of {len(board)} claims, {counts}. GPT-2 Medium unless stated; effects are in percent, and negative helps.",
-        help=meanings(terms_in(" ".join(["effects", *board["name"]]), [IOI])),
-    )
-    rows = [
-        {
-            "Claim (section)": with_cards(f"{row.name} ({row.section})", MEDIUM),
-            "Paper": with_cards(row.paper, MEDIUM),
-            "Ours (95% interval)": with_cards(row.measured, MEDIUM),
-            "Verdict": to_view(
-                f":{BADGES[row.verdict]}-badge[{row.verdict} →]", claim.page, visitor.PAPER_VIEW | claim.view
-            ),
-        }
-        for claim, row in zip(claims.CLAIMS, board.itertuples(), strict=True)
-    ]
-    st.table(rows, border="horizontal")
-    st.caption(
-        f"{RULE} Our pairs are drawn afresh; each verdict links to the view that shows it, with its number of pairs."
-    )
-st.caption(literal(f"After {paper.CITATION}."))
+def main() -> None:
+    lab = resources.lab()
+    words, picture = st.columns([1, 2], gap="medium")
+    with words:
+        st.title("Circuit Reuse", anchor=False)
+        st.markdown(
+            "Does a language model use the same parts for different tasks?\n\n"
+            "**Attention heads** are small parts that move information between words; "
+            f"{with_cards(mention('15.14'), MEDIUM)} is head 14 of layer 15. "
+            "The few that carry out a task are its **circuit**. Here you can find a circuit by clicking, see what each "
+            "head does, compare two tasks, and change the heads."
+        )
+        if MEDIUM in (hosting.allowed_models() or [MEDIUM]):
+            st.button("Start the 15-minute lesson", type="primary", on_click=visitor.on_click(lesson.open_step, 0))
+        st.page_link("pages/patching.py", label="Trace a circuit →", query_params={"explain": "true"})
+        st.page_link("pages/datasets.py", label="Bring your own task →", query_params={"data": "Your own task"})
+        st.page_link("pages/teaching.py", label="Notes for teachers →")
+    with picture:
+        if study := jobs.attempt(lambda: presets.study_of(lab)):
+            show(figures.union_circuit, Comparison(study, study.on(IOI)))
+
+    st.header("The paper's claims, measured again", anchor=False)
+    board = jobs.need(claims.scoreboard, lab, True)
+    if board is not None:
+        counts = ", ".join(f"{count} {VERBS[verdict]}" for verdict, count in board["verdict"].value_counts().items())
+        st.markdown(
+            f"Of {len(board)} claims, {counts}. GPT-2 Medium unless stated; "
+            "effects are in percent, and negative helps.",
+            help=meanings(terms_in(" ".join(["effects", *board["name"]]), [IOI])),
+        )
+        rows = [
+            {
+                "Claim (section)": with_cards(f"{row.name} ({row.section})", MEDIUM),
+                "Paper": with_cards(row.paper, MEDIUM),
+                "Ours (95% interval)": with_cards(row.measured, MEDIUM),
+                "Verdict": to_view(
+                    f":{BADGES[row.verdict]}-badge[{row.verdict} →]", claim.page, visitor.PAPER_VIEW | claim.view
+                ),
+            }
+            for claim, row in zip(claims.CLAIMS, board.itertuples(), strict=True)
+        ]
+        st.table(rows, border="horizontal")
+        st.caption(
+            f"{RULE} Our pairs are drawn afresh; each verdict links to the view that shows it, "
+            "with its number of pairs."
+        )
+    st.caption(literal(f"After {presets.CITATION}."))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,9 @@
+"""Path Patching: a map of effects for each step of a trail."""
+
 import streamlit as st
 
 from core import figures
-from core.analysis import circuits, tracing
+from core.analysis import tracing, trails
 from ui import jobs, settings, trail, visitor
 from ui.show import draw, show
 from ui.studies import chosen_head, current_study
@@ -15,40 +17,46 @@ To go a step back, click heads and ask what feeds their **q** (what they look fo
 **v** (what they take from there).
 """
 
-study, work = current_study(), visitor.work()
-with st.container(gap="xsmall"):
-    top_row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
-    trail.presets(study, top_row)
-    with top_row:
-        explain = settings.toggle("What is path patching?", "explain")
-    trail.steps(study)
-    trail.next_step(study)
-explanation = st.container()
-step, selected = work.trail[work.step], trail.selection()
 
-# While pairs are still being computed, the figures show those that are finished.
-with st.container():  # Keeps its place when the progress bar goes, so that the figures are not drawn twice.
-    complete = jobs.need(figures.effects, study, step, live=True)
-shown = study if complete else jobs.attempt(lambda: study.finished(step))
-if shown and (effects := jobs.ready(figures.effects, shown, step)):
-    left, middle, right = st.columns([9, 5, 7])
-    with left:
-        draw(effects, trail.toggle, selected)
-    with middle:
-        if ranking := jobs.ready(figures.ranking, shown, step):
-            draw(ranking, trail.toggle, selected)
-    with right:
-        traced = jobs.ready(tracing.trace, study) if len(work.trail) > 1 else None
-        if traced and traced.trail == work.trail:
-            show(figures.traced_circuit, study, selected=selected)
-        elif complete:
-            show(figures.circuit, study, work.trail, selected=selected)
-        elif so_far := jobs.ready(figures.circuit, shown, work.trail[: work.step + 1]):
-            draw(so_far, selected=selected)
+def main() -> None:
+    study, work = current_study(), visitor.work()
+    with st.container(gap="xsmall"):
+        top_row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+        trail.presets(study, top_row)
+        with top_row:
+            explain = settings.toggle("What is path patching?", "explain")
+        trail.steps(study)
+        trail.next_step(study)
+    explanation = st.container()
+    step, selected = work.trail[work.step], trail.selection()
 
-    if explain:
-        words, example = explanation.columns(2, gap="medium")
-        words.markdown(EXPLANATION)
-        with example:
-            sender = selected[-1] if selected else chosen_head(study, circuits.leading_head(shown, step))
-            show(figures.one_pair, shown, step, sender)
+    # While pairs are still being computed, the figures show those that are finished.
+    with st.container():  # Keeps its place when the progress bar goes, so that the figures are not drawn twice.
+        complete = jobs.need(figures.effects, study, step, live=True)
+    shown = study if complete else jobs.attempt(lambda: study.finished(step))
+    if shown and (effects := jobs.ready(figures.effects, shown, step)):
+        left, middle, right = st.columns([9, 5, 7])
+        with left:
+            draw(effects, trail.toggle, selected)
+        with middle:
+            if ranking := jobs.ready(figures.ranking, shown, step):
+                draw(ranking, trail.toggle, selected)
+        with right:
+            traced = jobs.ready(tracing.trace, study) if len(work.trail) > 1 else None
+            if traced and traced.trail == work.trail:
+                show(figures.traced_circuit, study, selected=selected)
+            elif complete:
+                show(figures.circuit, study, work.trail, selected=selected)
+            elif so_far := jobs.ready(figures.circuit, shown, work.trail[: work.step + 1]):
+                draw(so_far, selected=selected)
+
+        if explain:
+            words, example = explanation.columns(2, gap="medium")
+            words.markdown(EXPLANATION)
+            with example:
+                sender = selected[-1] if selected else chosen_head(study, trails.leading_head(shown, step))
+                show(figures.one_pair, shown, step, sender)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,8 +1,11 @@
+"""Head Roles: what all heads do, and one head's card."""
+
 import streamlit as st
 
-from core import figures, glossary
-from core.analysis import circuits
+from core import figures
+from core.analysis import trails
 from core.analysis.roles import ROLES, SCORES
+from core.figures import glossary
 from core.measurements import Patch
 from core.tasks.dataset import DIFF, END
 from ui import card, jobs, settings, visitor
@@ -10,69 +13,77 @@ from ui.show import draw, show
 from ui.studies import choose_other, chosen_head, current_study, study_of
 from ui.text import meanings
 
-study, work = current_study(), visitor.work()
-head = chosen_head(study, jobs.ready(circuits.leading_head, study, Patch()) or "0.0")
 
+def main() -> None:
+    study, work = current_study(), visitor.work()
+    head = chosen_head(study, jobs.ready(trails.leading_head, study, Patch()) or study.model.graph.heads[0])
 
-def select(name: str) -> None:
-    work.head = name
+    def select(name: str) -> None:
+        work.head = name
 
+    controls = st.container(horizontal=True, vertical_alignment="bottom")
+    with controls:
+        naming = "Layer, then head. You can also click the map."
+        st.selectbox(
+            "Head", study.model.graph.heads, help=naming, width=120, **visitor.mirror("head box", head, select)
+        )
+        other_key = choose_other(study)
+    studies = [study, *filter(None, [study_of(other_key)])]
+    view, tab = settings.tabs(
+        "card", ["Map", "Attention", "Writing", "Effects and scores", "All tasks", "Quick check", "Through the layers"]
+    )
 
-controls = st.container(horizontal=True, vertical_alignment="bottom")
-with controls:
-    naming = "Layer, then head. You can also click the map."
-    st.selectbox("Head", study.model.head_names, help=naming, width=120, **visitor.mirror("head box", head, select))
-    other_key = choose_other(study)
-studies = [study, *filter(None, [study_of(other_key)])]
-view, tab = settings.tabs(
-    "card", ["Map", "Attention", "Writing", "Effects and scores", "All tasks", "Quick check", "Through the layers"]
-)
-
-with tab:
-    if view == "Map":
-        left, right = st.columns(2, gap="medium")
-        with right:
+    with tab:
+        if view == "Map":
+            left, right = st.columns(2, gap="medium")
+            with right:
+                for one in studies:
+                    card.verdict(one, head)
+                with st.container(horizontal=True):
+                    names = {"role": "Role"} | SCORES
+                    score = settings.choose("Colour the map by", "colour", list(names), format_func=names.__getitem__)
+                    role = settings.choose("Find heads by what they do", "role", ["Choose a role", *ROLES])
+                if role in ROLES and (found := jobs.need(figures.find_heads, study, role)):
+                    draw(found, select, [head])
+            with left:
+                if heads := jobs.need(figures.head_roles, study, score):
+                    draw(heads, select, [head])
+        elif view == "Quick check":
+            card.quick_check(study, head)
+        elif view == "All tasks":
+            show(figures.head_across_tasks, study, head)
+        elif view == "Through the layers":
+            show(figures.cumulative_attribution, *studies)
+        elif view == "Effects and scores":
+            show(figures.head_effects, study, head, *studies[1:])
+            show(figures.head_scores, study, head)
+        else:
+            positions = list(
+                dict.fromkeys([END, DIFF, *(name for one in studies for name in one.dataset.single_positions)])
+            )
+            with controls:
+                meaning = meanings(
+                    {name: text for one in studies for name, text in glossary.positions(one.task).items()}
+                )
+                at = settings.choose("Looking from", "query", positions, width=160, help=meaning)
+            upper, lower = (
+                (figures.attention_to_positions, figures.attention_to_tokens)
+                if view == "Attention"
+                else (figures.attention_and_writing, figures.attention_to_words)
+            )
+            for column, one in zip(st.columns(2, gap="medium"), studies, strict=False):
+                with column:
+                    if show(upper, one, head, at) and view == "Writing":
+                        show(lower, one, head, at)
             for one in studies:
-                card.verdict(one, head)
-            with st.container(horizontal=True):
-                names = {"role": "Role"} | SCORES
-                score = settings.choose("Colour the map by", "colour", list(names), format_func=names.__getitem__)
-                role = settings.choose("Find heads by what they do", "role", ["Choose a role", *ROLES])
-            if role in ROLES and (found := jobs.need(figures.find_heads, study, role)):
-                draw(found, select, [head])
-        with left:
-            if heads := jobs.need(figures.head_roles, study, score):
-                draw(heads, select, [head])
-    elif view == "Quick check":
-        card.quick_check(study, head)
-    elif view == "All tasks":
-        show(figures.head_across_tasks, study, head)
-    elif view == "Through the layers":
-        show(figures.cumulative_attribution, *studies)
-    elif view == "Effects and scores":
-        show(figures.head_effects, study, head, *studies[1:])
-        show(figures.head_scores, study, head)
-    else:
-        positions = list(
-            dict.fromkeys([END, DIFF, *(name for one in studies for name in one.dataset.single_positions)])
-        )
-        with controls:
-            meaning = meanings({name: text for one in studies for name, text in glossary.positions(one.task).items()})
-            at = settings.choose("Looking from", "query", positions, width=160, help=meaning)
-        upper, lower = (
-            (figures.attention_to_positions, figures.attention_to_tokens)
-            if view == "Attention"
-            else (figures.attention_and_writing, figures.attention_to_words)
-        )
-        for column, one in zip(st.columns(2, gap="medium"), studies, strict=False):
-            with column:
-                if show(upper, one, head, at) and view == "Writing":
+                if view == "Attention":
                     show(lower, one, head, at)
-        for one in studies:
-            if view == "Attention":
-                show(lower, one, head, at)
-            else:
-                show(figures.promoted_tokens, one, head)
-if view != "All tasks":
-    with controls, st.container():
-        card.answer(studies, head)
+                else:
+                    show(figures.promoted_tokens, one, head)
+    if view != "All tasks":
+        with controls, st.container():
+            card.answer(studies, head)
+
+
+if __name__ == "__main__":
+    main()

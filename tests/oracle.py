@@ -20,8 +20,8 @@ def references(study):
 def patching_error(study, patch, senders=None):
     """The largest error in the metric's change and in points of effect, and the largest true change."""
     sweep, slow = Sweep(study.get(patch)), references(study)
-    components = study.model.components
-    senders = components if senders is None else [study.model.find(name) for name in senders]
+    components = study.model.graph.nodes
+    senders = components if senders is None else [study.model.graph.find(name) for name in senders]
     expected = np.array([[one.change(patch, sender).item() for sender in senders] for one in slow])
     # "No path" is right only if the reference finds no change.
     found = np.nan_to_num(sweep.changes[:, [components.index(sender) for sender in senders]])

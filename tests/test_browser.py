@@ -8,7 +8,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from core.lesson import STEPS, right_choice
+from core.paper.lesson import STEPS, right_choice
 
 from .browser import PAGES, Tab, offline, server
 from .hub import hub

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 
 from core import InputError, LocalLab, open_study
-from core.analysis import circuits
+from core.analysis import trails
 from core.results.cluster import connect
 from core.results.store import Store
 
@@ -53,7 +53,7 @@ def test_a_cluster_run_survives_a_killed_worker_and_equals_a_local_one(cluster, 
 
     remote = open_study(tiny_model(), "colored-objects", 1000, lab=LocalLab(store=Store(None, out)).reader())
     local = open_study(tiny_model(), "colored-objects", 1000, lab=LocalLab(cache=False))
-    for theirs, ours in zip(circuits.sweeps(remote), circuits.sweeps(local), strict=True):
+    for theirs, ours in zip(trails.sweeps(remote), trails.sweeps(local), strict=True):
         assert theirs.patch == ours.patch
         np.testing.assert_allclose(theirs.result["clean"], ours.result["clean"], atol=1e-4)
         np.testing.assert_allclose(theirs.changes, ours.changes, atol=0.02)

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from core import Edit, Evaluate, InputError, open_study
 from core.analysis import attribution, intervention, repair
-from core.measurements import Attribute, Audition
+from core.graph import read_heads
+from core.measurements import Attribute, ForceEach
 
 from .oracle import assert_edits_match, references
 from .tiny import FAMILIES
@@ -108,7 +109,7 @@ def test_attribution_adds_up_to_the_logit_difference(tiny_model, tiny_lab, famil
 
 def test_auditions_equal_the_reference(tiny_model, tiny_lab):
     study = open_study(tiny_model("llama"), "colored-objects", n=2, lab=tiny_lab)
-    trial = Audition(("0.1", "1.0", "1.3", "2.2"), chosen=("1.1",))
+    trial = ForceEach(("0.1", "1.0", "1.3", "2.2"), chosen=("1.1",))
     found = study.get(trial)["score"]
     for row, one in enumerate(references(study)):
         for column, head in enumerate(trial.candidates):
@@ -125,7 +126,7 @@ def test_the_repair_is_chosen_without_the_held_out_pairs(tiny):
 
 
 def test_random_controls_come_from_the_same_layers(tiny):
-    heads = ["0.1", "2.0", "2.3"]
+    heads = read_heads("0.1,2.0,2.3")
     for draw in range(5):
         swap = intervention.stand_ins(tiny.model, heads, heads, draw)
         assert [head[0] for head in swap.values()] == ["0", "2", "2"]

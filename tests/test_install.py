@@ -53,6 +53,21 @@ def test_the_wheel_has_one_name_and_everything_it_needs(wheel):
     assert {f"circuit_reuse/{path.relative_to(ROOT)}" for pattern in patterns for path in ROOT.glob(pattern)} <= names
 
 
+def test_every_installed_module_can_be_imported(wheel, tmp_path):
+    names = [
+        name.removesuffix(".py").removesuffix("/__init__")
+        for name in zipfile.ZipFile(wheel).namelist()
+        if name.endswith(".py")
+    ]
+    assert "circuit_reuse/pages/roles" in names
+    # Pages first: they must not rely on another module having been imported.
+    script = "".join(
+        f"import {name.replace('/', '.')}\n" for name in sorted(names, key=lambda name: "pages" not in name)
+    )
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    _run(sys.executable, "-c", script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+
+
 def test_the_wheel_serves_every_page_and_patches(wheel, browser, tmp_path):
     """Borrows this environment's dependencies to stay quick; the test below installs them afresh."""
     environment = tmp_path / "environment"

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 
-from core import Comparison, Edit, Patch, figures, open_study, paper
-from core.analysis import claims
-from core.glossary import positions
-from core.mentions import mention, plain, split
+from core import Comparison, Edit, Patch, figures, open_study
+from core.figures.glossary import positions
+from core.figures.mentions import mention, plain, split
+from core.paper import claims, presets
 from core.tasks import TASKS
 
 
@@ -23,7 +23,7 @@ def test_only_marked_heads_are_found_and_the_text_is_unchanged(places, between):
 
 def test_an_edits_strength_is_not_taken_for_a_head():
     edit = Edit("zero", "1.2", strength=0.5)
-    assert split(edit.marked)[1::2] == ["1.2"]
+    assert split(edit.describe(mention))[1::2] == ["1.2"]
     assert str(edit) == "Zero 1.2 at END, strength 0.5"
 
 
@@ -31,7 +31,7 @@ def test_figures_mark_their_heads_and_python_callers_see_no_marks(shipped_lab):
     study, other = (open_study("gpt2-medium", task, lab=shipped_lab) for task in ("colored-objects", "ioi"))
     for figure, heads in [
         (figures.effects(study, Patch()), ["15.14", "16.15", "14.14"]),
-        (figures.edit_accuracy(study, (paper.REPAIR,)), list(paper.REPAIR.heads)),
+        (figures.edit_accuracy(study, (presets.REPAIR,)), list(presets.REPAIR.heads)),
         (figures.head_effects(study, "22.14", other), ["22.14"]),
         (figures.importance_difference(Comparison(study, other)), ["11.6", "19.1"]),
     ]:

@@ -11,10 +11,11 @@ import streamlit as st
 from streamlit.runtime.pages_manager import PagesManager
 from streamlit.testing.v1 import AppTest
 
-from core import make_task, paper
+from core import make_task
 from core.engine import batch, loading
 from core.engine.engine import Engine
 from core.models import NotDownloadedError
+from core.paper import presets
 from core.sharing.link import write_edits, write_trail
 from core.tasks import TASKS
 from ui import hosting, resources
@@ -69,7 +70,7 @@ def no_models(monkeypatch):
     def absent(name, revision=None):
         raise NotDownloadedError(name, revision)
 
-    monkeypatch.setattr("core.models.model_folder", absent)
+    monkeypatch.setattr("core.models.info.model_folder", absent)
     monkeypatch.setattr("core.tasks.tokenise.vocabulary_of", lambda model: absent(model.name))
 
 
@@ -121,7 +122,7 @@ def test_every_default_view_is_shipped(visit, no_models, model, task):
 
 def test_every_preset_edit_is_shipped(visit, no_models):
     app = None
-    for edit in paper.EDITS.values():
+    for edit in presets.EDITS.values():
         for tab in TABS["intervention"][1]:
             app = visit("intervention", app, edits=write_edits([edit]), result=tab)
             assert_complete(app)
@@ -132,7 +133,7 @@ def test_every_preset_edit_is_shipped(visit, no_models):
 @pytest.mark.parametrize("stride", [47, pytest.param(1, marks=pytest.mark.full)])
 def test_every_heads_card_is_shipped(visit, no_models, shipped_lab, stride):
     app = None
-    for head in shipped_lab.model("gpt2-medium").head_names[::stride]:
+    for head in shipped_lab.model("gpt2-medium").graph.heads[::stride]:
         for tab in TABS["roles"][1][:6]:
             app = visit("roles", app, head=head, card=tab)
             assert_complete(app)
@@ -249,7 +250,7 @@ def test_an_empty_figure_says_what_to_try(visit, no_models):
 
 
 def test_a_change_of_model_drops_what_does_not_apply(visit):
-    app = visit("patching", trail=write_trail(list(paper.STAGES["colored-objects"].values())), head="19.1")
+    app = visit("patching", trail=write_trail(list(presets.STAGES["colored-objects"].values())), head="19.1")
     app.selectbox(key="model box").select("openai-community/gpt2").run()
     work = app.session_state["visitor"].work
     assert (len(work.trail), work.head, messages(app)) == (1, None, "")

@@ -67,7 +67,7 @@ def test_pattern_scores_agree_with_the_head_detector(gpt2_lab):
 
 def test_what_a_head_attends_to_and_writes_equals_the_hooks(gpt2_lab):
     study = open_study("gpt2", "ioi", n=3, lab=gpt2_lab)
-    bridge, index = bridge_of(study.model), heads.head_index(study.model, "9.9")
+    bridge, index = bridge_of(study.model), study.model.graph.head_index("9.9")
     seen, promoted = study.get(Observe()), study.get(Promote())
     for row, pair in enumerate(study.dataset.pairs):
         _, cache = bridge.run_with_cache(torch.tensor([pair.clean]))

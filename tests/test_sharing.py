@@ -15,10 +15,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core import Comparison, Edit, InputError, Patch, figures, make_task, open_study, paper
+from core import Comparison, Edit, InputError, Patch, figures, make_task, open_study
 from core.charts.prompts import alignment_html, attention_html
+from core.figures import export
 from core.figures.figure import WORK_FILE
-from core.sharing import export, link
+from core.paper import presets
+from core.sharing import link
 from core.sharing.draft import Draft
 from core.sharing.report import report
 from core.sharing.work import Work, read_work
@@ -66,7 +68,7 @@ steps = st.builds(
 def test_a_view_survives_a_link_and_a_file(trail, listed, n):
     work = Work("openai-community/gpt2", "ioi", "greater-than", n)
     work.follow(tuple(trail))
-    work.head, work.edits[work.place] = "3.1", tuple(listed)
+    work.head, work.edits[work.scope] = "3.1", tuple(listed)
     opened = Work()
     assert link.apply_query(opened, link.to_query(work)) == []
     assert opened == work
@@ -153,8 +155,8 @@ def test_the_offered_python_gives_the_figures_numbers(shipped_lab, gpt2_lab, tmp
     own = open_study("gpt2", work.add_task(make_task(MARKUP, TITLE)), lab=gpt2_lab)
     (tmp_path / WORK_FILE).write_text(work.to_json())
     shown = [
-        figures.effects(study.at_most(200), paper.STAGES[study.task.key]["Gatherers' values"]),
-        figures.edit_accuracy(study, (paper.REPAIR,)),
+        figures.effects(study.at_most(200), presets.STAGES[study.task.key]["Gatherers' values"]),
+        figures.edit_accuracy(study, (presets.REPAIR,)),
         figures.overlap_curve(Comparison(study, study.on(IOI), percent=3.0)),
         figures.scores(own),
     ]

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from core import Comparison, LocalLab, figures, measurements, open_study, paper
-from core.analysis import claims, repair, roles, tracing
+from core import Comparison, LocalLab, figures, measurements, open_study
+from core.analysis import repair, roles, tracing
 from core.measurements import Request
 from core.models import MEDIUM, SMALL
-from core.precompute import PLAN, precompute
+from core.paper import claims, presets
+from core.paper.plan import PLAN, precompute
 from core.results import shipped
 from core.results.lab import Lab
 from core.results.store import Store, model_slug
@@ -21,10 +22,10 @@ from core.tasks.tokenise import tokenise
 PAIRS = 3
 NAMED_ROLES = {
     MEDIUM: {
-        "mover": (*paper.MOVERS, "20.6", "20.12"),
-        "negative mover": (paper.NEGATIVE_MOVER,),
-        "inhibition": paper.INHIBITION,
-        "content gatherer": paper.GATHERERS,
+        "mover": (*presets.MOVERS, "20.6", "20.12"),
+        "negative mover": (presets.NEGATIVE_MOVER,),
+        "inhibition": presets.INHIBITION,
+        "content gatherer": presets.GATHERERS,
         "induction": ("6.15", "7.2", "9.3", "9.9", "11.1"),
         "duplicate token": ("6.4",),
     },
@@ -46,7 +47,9 @@ def stored_requests(lab, model):
     for path in sorted((shipped.SHIPPED / model_slug(model.name)).glob("*/*.npz")):
         with np.load(path) as file:
             settings, keys = json.loads(file["header"].item())["settings"], file["pairs"].astype(str)[:PAIRS].tolist()
-        measurement = TypeAdapter(getattr(measurements, settings["kind"].title())).validate_python(settings)
+        measurement = TypeAdapter(
+            getattr(measurements, settings["kind"].title().replace("Audition", "ForceEach"))
+        ).validate_python(settings)
         dataset = next(d for d in datasets if keys[0] in {pair.key for pair in d.pairs})
         places = {pair.key: index for index, pair in enumerate(dataset.pairs)}
         yield Request(measurement, dataset.select(places[key] for key in keys))

@@ -8,10 +8,11 @@ import pytest
 import scipy.stats
 
 from core import Patch, open_study
-from core.analysis import causal, judging, stats
-from core.analysis.overlap import Circuit, Overlap, role_overlap
+from core.analysis import causal, stats
+from core.analysis.overlap import Overlap, Stages, role_overlap
 from core.analysis.sweep import Sweep
 from core.measurements import Result
+from core.paper import judging
 
 PAIRS, SENDERS = 200, 24 * 17
 HEADS = [index for index in range(SENDERS) if index % 17 < 16]
@@ -36,7 +37,7 @@ def sweep_of(shipped_lab):
 def circuit_of(sweep_of):
     def make(*stages, seed=0):
         noise = np.random.default_rng(seed).normal(0, 0.01, (PAIRS, SENDERS))
-        return Circuit([sweep_of(noise - np.isin(np.arange(SENDERS), stage)) for stage in stages])
+        return Stages([sweep_of(noise - np.isin(np.arange(SENDERS), stage)) for stage in stages])
 
     return make
 
@@ -126,13 +127,13 @@ def test_mlps_are_ranked_only_on_request(circuit_of):
 
 def test_different_heads_in_the_same_roles_overlap_by_role(circuit_of):
     overlap = Overlap(circuit_of(HEADS[:8]), circuit_of(HEADS[200:208]))
-    roles = pd.Series("mover", index=overlap.a.model.head_names)
+    roles = pd.Series("mover", index=overlap.a.model.graph.heads)
     counts = overlap.by_role(roles, roles)
     assert (role_overlap(counts), counts.loc["mover", "same heads"]) == (1, 0)
 
 
 def test_all_heads_are_faithful_and_none_are_not(tiny):
-    assert causal.faithfulness(tiny, tiny.model.head_names).value == pytest.approx(100)
+    assert causal.faithfulness(tiny, tiny.model.graph.heads).value == pytest.approx(100)
     assert causal.faithfulness(tiny, []).value == pytest.approx(0, abs=0.01)
 
 

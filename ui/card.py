@@ -8,7 +8,8 @@ from jaxtyping import Float
 
 from core.analysis import heads, roles
 from core.charts.prompts import attention_html
-from core.glossary import terms_in
+from core.figures.glossary import terms_in
+from core.figures.roles import compare_roles
 from core.study import Study
 from core.tasks.pairs import MAX_CHARACTERS
 from core.tasks.tokenise import tokenise_prompt
@@ -22,7 +23,7 @@ def answer(studies: list[Study], head: str) -> None:
     """Whether the head does the same on both tasks. Computes nothing: the Map tab asks for the verdicts."""
     found = {one.task.title: verdict.label for one in studies if (verdict := jobs.ready(roles.verdict, one, head))}
     if len(found) > 1:
-        st.markdown(with_cards(roles.compare(head, found), studies[0].model.name))
+        st.markdown(with_cards(compare_roles(head, found), studies[0].model.name))
 
 
 def verdict(study: Study, head: str) -> None:

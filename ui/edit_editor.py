@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import streamlit as st
 
-from core import glossary
 from core.analysis import intervention
-from core.edits import ATTENTION_KINDS, Edit
 from core.errors import InputError
+from core.figures import glossary
+from core.measurements.edits import ATTENTION_KINDS, Edit
 from core.sharing.work import MAX_STEPS
 from core.study import Study
 from core.tasks.dataset import END, EVERYWHERE, WRONG
@@ -48,17 +49,17 @@ class _Drafts:
     def save(self) -> None:
         work = visitor.work()
         try:
-            self.source = work.edits[work.place] = self.edits()
+            self.source = work.edits[work.scope] = self.edits()
         except InputError:
             return  # Still a draft; `draw` says what it lacks.
 
 
 def _drafts(study: Study) -> _Drafts:
     work, kept = visitor.work(), st.session_state.setdefault("edit drafts", {})
-    edits = work.edits.get(work.place, intervention.default_edits(study))
-    if work.place not in kept or kept[work.place].source != edits:
-        kept[work.place] = _Drafts(edits, list(map(asdict, edits)))
-    return kept[work.place]
+    edits = work.edits.get(work.scope, intervention.default_edits(study))
+    if work.scope not in kept or kept[work.scope].source != edits:
+        kept[work.scope] = _Drafts(edits, list(map(asdict, edits)))
+    return kept[work.scope]
 
 
 def _set_rows(drafts: _Drafts, rows: list[dict[str, Any]]) -> None:
@@ -80,20 +81,20 @@ def _row(study: Study, drafts: _Drafts, index: int) -> None:
             **visitor.mirror(f"edit {index} {field}", value, store),
         }
 
-    def among(options: list[str], *chosen: str) -> list[str]:
+    def among(options: Sequence[str], *chosen: str) -> list[str]:
         return list(dict.fromkeys([*options, *chosen]))
 
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
         st.selectbox("Edit", list(KINDS), format_func=KINDS.__getitem__, width=165, **bind("kind"))
-        st.multiselect("Heads", among(study.model.head_names, *row["heads"]), select_all=False, **bind("heads"))
+        st.multiselect("Heads", among(study.model.graph.heads, *row["heads"]), select_all=False, **bind("heads"))
         if row["kind"] in ATTENTION_KINDS:
             st.multiselect(
                 "To", among(names, *row["to"]), accept_new_options=True, select_all=False, width=175, **bind("to")
             )
-        places = among([*names, EVERYWHERE], row["at"])
+        positions = among([*names, EVERYWHERE], row["at"])
         st.selectbox(
             "At",
-            places,
+            positions,
             format_func=lambda at: "everywhere" if at == EVERYWHERE else at,
             accept_new_options=True,
             width=115,
@@ -124,7 +125,7 @@ def draw(study: Study) -> tuple[Edit, ...]:
         "strength": 1.0,
         "renormalise": False,
     }
-    presets = intervention.presets(study)
+    presets = study.preset.edits
     with st.container(horizontal=True, vertical_alignment="center"):
         if presets:
             current = next((name for name, edit in presets.items() if [edit] == list(drafts.source)), None)

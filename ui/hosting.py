@@ -7,8 +7,8 @@ import os
 
 import streamlit as st
 
-from core.components import split_names
 from core.errors import InputError
+from core.graph import split_names
 from core.models import SHORT_NAMES, TITLES, full_name, title_of
 
 

@@ -10,7 +10,7 @@ import streamlit as st
 
 from core.errors import InputError
 from core.models import NotDownloadedError, title_of
-from core.results.lab import NotComputedError
+from core.results.driver import NotComputedError
 from core.results.worker import Job
 
 from . import resources, visitor
@@ -149,7 +149,7 @@ def _offer_download(absent: NotDownloadedError) -> None:
         return
 
     def start() -> None:
-        from core.download import Download
+        from core.models.download import Download
 
         if not (absent.name in running and running[absent.name].thread.is_alive()):
             running[absent.name] = Download(absent.name, absent.revision)

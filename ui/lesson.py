@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import streamlit as st
 
-from core.lesson import STEPS, right_choice
-from core.mentions import mention
+from core.figures.mentions import mention
 from core.models import MEDIUM
+from core.paper.lesson import STEPS, right_choice
 from core.results.lab import Lab
 
 from . import jobs, resources, visitor

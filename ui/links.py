@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import streamlit as st
 
-from core import mentions
+from core.figures import mentions
 from core.sharing.link import card_query
 
 from . import visitor

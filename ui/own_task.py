@@ -139,4 +139,4 @@ def _preview(study: Study) -> None:
     if dataset.doubt:
         st.warning(literal(dataset.doubt))
     if dataset.notes:
-        st.info("  \n".join(map(literal, dataset.notes)))
+        st.markdown("\n".join(f"- {literal(note)}" for note in dataset.notes))

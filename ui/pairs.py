@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import streamlit as st
 
-from core import glossary
 from core.charts.prompts import alignment_html
+from core.figures import glossary
 from core.tasks.dataset import Dataset, TokenPair
 
 from .text import meanings

@@ -14,7 +14,7 @@ from core.results.store import Store, user_cache
 from core.results.worker import Worker
 
 if TYPE_CHECKING:
-    from core.download import Download
+    from core.models.download import Download
 
 
 @st.cache_resource(show_spinner=False)

@@ -8,8 +8,7 @@ from functools import partial
 
 import streamlit as st
 
-from core.figures import Figure
-from core.sharing import export
+from core.figures import Figure, export
 from core.tasks.pairs import digest
 
 from . import jobs, visitor

@@ -7,14 +7,15 @@ from functools import partial
 
 import streamlit as st
 
+from core.api import open_study
 from core.errors import InputError
 from core.figures.figure import WORK_FILE
 from core.measurements import Patch
 from core.models import TITLES, title_of
+from core.paper.presets import CITATION
 from core.results.lab import Lab
 from core.sharing.report import report
 from core.sharing.work import Work, read_work
-from core.study import Study
 
 from . import hosting, jobs, resources, visitor
 from .text import literal
@@ -91,7 +92,9 @@ def _open_work(files: tuple[tuple[str, bytes], ...]) -> None:
 
 
 def _report_of(work: Work, lab: Lab) -> str:
-    return report(work, Study(lab, lab.model(work.model), work.all_tasks[work.task], work.n, sample=True))
+    return report(
+        work, open_study(work.model, work.all_tasks[work.task], work.n, lab=lab, sample=True), f"After {CITATION}."
+    )
 
 
 def _save_and_share() -> None:

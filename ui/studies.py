@@ -8,8 +8,9 @@ from dataclasses import replace
 import streamlit as st
 
 from core.errors import InputError
+from core.paper.presets import CATALOGUE
 from core.study import Study
-from core.tasks import COLORED_OBJECTS, IOI
+from core.tasks import DEFAULT_OTHER, DEFAULT_TASK
 from core.tasks.dataset import Dataset
 from core.tasks.pairs import Task
 from core.tasks.problems import BadRowsError
@@ -34,7 +35,8 @@ def validated_study(task: Task, skip_bad_rows: Callable[[], object]) -> Study | 
     # Not remembered: a folder's files can change while the app runs.
     if not (model := jobs.attempt(lambda: lab.model(work.model))):
         return None
-    study = Study(lab, model, task, min(work.n, MOST_DRAWN) if work.n and task.built_in else work.n, sample=True)
+    n = min(work.n, MOST_DRAWN) if work.n and task.built_in else work.n
+    study = Study(lab, model, task, n, sample=True, catalogue=CATALOGUE)
     found = jobs.need(_validated, study, urgent=True)
     if isinstance(found, BadRowsError):
         show_error(found)
@@ -68,7 +70,11 @@ def choose_other(study: Study, allow_same: bool = False) -> str:
     work = visitor.work()
     titles = {key: task.title for key, task in work.all_tasks.items() if allow_same or key != study.task.key}
     titles |= {} if work.other in work.all_tasks else {work.other: "An upload that is missing"}
-    other = work.other if work.other in titles else (COLORED_OBJECTS if study.task == IOI else IOI).key
+    other = (
+        work.other
+        if work.other in titles
+        else (DEFAULT_TASK if study.task.key == DEFAULT_OTHER.key else DEFAULT_OTHER).key
+    )
     remember = visitor.mirror("other task", other, lambda key: setattr(work, "other", key))
     st.selectbox(
         literal(f"Compare {study.task.title} with"), list(titles), format_func=titles.__getitem__, width=250, **remember
@@ -80,7 +86,7 @@ def chosen_head(study: Study, fallback: str) -> str:
     """The head that is selected on every page, if this model has it."""
     work = visitor.work()
     try:
-        return str(study.model.find(work.head or fallback))
+        return str(study.model.graph.find(work.head or fallback))
     except InputError as error:
         st.error(literal(str(error)))
         del work.heads[work.model]

@@ -26,9 +26,8 @@ def show_error(error: Exception | str) -> None:
     first, *rest = str(error).split("\n")
     st.error(literal(first))
     if rest:
-        more = [f"… and {len(rest) - MAX_LINES:,} more lines; the `pairs` command lists them all."] * (
-            len(rest) > MAX_LINES
-        )
+        hidden = len(rest) - MAX_LINES
+        more = [f"… and {hidden:,} more lines; the `pairs` command lists them all."] if hidden > 0 else []
         st.code(
             "\n".join(rest[:MAX_LINES] + more),
             language=None,

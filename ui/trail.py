@@ -8,11 +8,11 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from core.analysis import circuits, tracing
+from core.analysis import tracing, trails
 from core.analysis.sweep import describe
-from core.components import HEAD_INPUTS
+from core.figures.mentions import mention
+from core.graph import HEAD_INPUTS
 from core.measurements import Patch
-from core.mentions import mention
 from core.study import Study
 from core.tasks.dataset import DIFF, END
 
@@ -33,7 +33,7 @@ def _selections() -> dict[object, list[str]]:
 
 def _here() -> object:
     work = visitor.work()
-    return work.place, work.trail[work.step]
+    return work.scope, work.trail[work.step]
 
 
 def selection() -> list[str] | None:
@@ -57,13 +57,13 @@ def _want(study: Study, preset: int | str | None) -> None:
 
 
 def presets(study: Study, row: DeltaGenerator) -> None:
-    work, names = visitor.work(), circuits.stage_names(study)
+    work, names = visitor.work(), trails.stage_names(study)
     with row:
-        st.caption("The paper's stages" if circuits.has_preset(study) else "Default stages", width="content")
+        st.caption("The paper's stages" if study.preset.stages else "Default stages", width="content")
         for number, name in enumerate(names, start=1):
             st.button(f"{number}\\. {name}", on_click=visitor.on_click(_want, study, number))
-        if branch := circuits.side_branch(study):
-            st.button("Query of 19.1", on_click=visitor.on_click(work.follow, branch))
+        for label, branch in study.preset.branches.items():
+            st.button(label, on_click=visitor.on_click(work.follow, branch))
         st.button("Trace automatically", on_click=visitor.on_click(_want, study, "traced"))
 
     wanted_for, wanted = st.session_state.get("wanted trail", (None, None))
@@ -72,7 +72,7 @@ def presets(study: Study, row: DeltaGenerator) -> None:
     if wanted == "traced":
         trail = traced.trail if (traced := jobs.need(tracing.trace, study)) else None
     else:
-        trail = jobs.need(circuits.standard_trail, study, wanted)
+        trail = jobs.need(trails.standard_trail, study, wanted)
     if trail:
         _want(study, None)
         work.follow(trail)
@@ -131,7 +131,7 @@ def next_step(study: Study) -> None:
         st.caption("Next step", width="content")
         st.multiselect(
             "Receivers of the next step",
-            list(map(str, study.model.components)),
+            study.model.graph.nodes,
             placeholder="Click heads on the map to trace back from them",
             label_visibility="collapsed",
             select_all=False,
@@ -153,7 +153,7 @@ def next_step(study: Study) -> None:
         )
 
         def extend() -> None:
-            _replace_step(study, work.step + 1, circuits.step_to(chosen, kind, position, work.trail[work.step].hold))
+            _replace_step(study, work.step + 1, trails.step_to(chosen, kind, position, work.trail[work.step].hold))
 
         st.button(
             "Trace back",

@@ -11,6 +11,7 @@ from typing import Any
 import streamlit as st
 
 from core.errors import InputError
+from core.graph import Node
 from core.results.worker import Job
 from core.sharing import link
 from core.sharing.work import Work
@@ -130,7 +131,7 @@ def go_to(page: str, query: Mapping[str, str] | None = None) -> None:
 
 
 def open_card(component: str, model: str | None = None) -> None:
-    if component.startswith("mlp"):
+    if not Node(component).is_head:
         st.toast(f"{component} is an MLP. Only attention heads have cards.")
     else:
         go_to("roles", link.card_query(work(), model or work().model, component))

@@ -9,26 +9,22 @@ from jaxtyping import Float
 from ..measurements import Result
 from . import stats
 from .accuracy import ESTIMATE
-from .heads import head_index
-
-
-def _by_layer(result: Result) -> Float[np.ndarray, "pair layer component"]:
-    return result["parts"].reshape(len(result), result.dataset.model.layers, -1)
 
 
 def of_heads(result: Result) -> Float[np.ndarray, "pair head"]:
-    return _by_layer(result)[..., :-1].reshape(len(result), -1)
+    return result.of("parts", result.dataset.model.graph.heads)
 
 
 def of_head(result: Result, head: str) -> stats.Estimate:
-    return stats.mean(of_heads(result)[:, head_index(result.dataset.model, head)], result.dataset.clusters)
+    return stats.mean(result.of("parts", head), result.dataset.clusters)
 
 
 def running_total(result: Result) -> Float[np.ndarray, "pair step"]:
     """The embedding's share, then the total after each attention layer and each MLP."""
-    parts = _by_layer(result)
-    steps = np.stack([parts[..., :-1].sum(-1) + result["bias"], parts[..., -1]], axis=-1).reshape(len(result), -1)
-    return np.column_stack([result["start"], steps]).cumsum(1)
+    graph, parts = result.dataset.model.graph, result["parts"]
+    heads = [parts[:, graph.head_span(layer)].sum(1) + result["bias"][:, layer] for layer in range(graph.layers)]
+    mlps = [parts[:, graph.mlp_span(layer)].sum(1) for layer in range(graph.layers)]
+    return np.column_stack([result["start"], *graph.interleave(heads, mlps)]).cumsum(1)
 
 
 def cumulative(result: Result) -> pd.DataFrame:

@@ -11,9 +11,10 @@ from dataclasses import astuple
 
 import pandas as pd
 
-from ..edits import Edit
 from ..errors import InputError
+from ..graph import Node, read_heads
 from ..measurements import Evaluate
+from ..measurements.edits import Edit
 from ..study import Study
 from ..tasks.dataset import EVERYWHERE
 from . import stats
@@ -29,7 +30,7 @@ RANDOM_SETS = 3
 def what_is_left(study: Study, conditions: Mapping[str, Sequence[Collection[str]]]) -> pd.DataFrame:
     """For each condition, in percent, averaged over its sets of removed heads."""
     removals = {
-        name: [Evaluate((Edit("corrupted", tuple(heads), at=EVERYWHERE),) if heads else ()) for heads in sets]
+        name: [Evaluate((Edit("corrupted", read_heads(heads), at=EVERYWHERE),) if heads else ()) for heads in sets]
         for name, sets in conditions.items()
     }
     measurements = [Evaluate(), *(measurement for listed in removals.values() for measurement in listed)]
@@ -47,14 +48,14 @@ def what_is_left(study: Study, conditions: Mapping[str, Sequence[Collection[str]
 
 
 def _others(study: Study, kept: Collection[str]) -> list[str]:
-    return [head for head in study.model.head_names if head not in kept]
+    return [head for head in study.model.graph.heads if head not in kept]
 
 
-def _heads(components: Sequence[str]) -> list[str]:
-    return [name for name in components if not name.startswith("mlp")]
+def _heads(components: Sequence[str]) -> list[Node]:
+    return [node for node in map(Node, components) if node.is_head]
 
 
-def _random_sets(study: Study, heads: Sequence[str], avoid: Collection[str]) -> list[list[str]]:
+def _random_sets(study: Study, heads: Sequence[Node], avoid: Collection[str]) -> list[list[Node]]:
     return [list(stand_ins(study.model, heads, avoid, draw).values()) for draw in range(RANDOM_SETS)]
 
 

@@ -7,21 +7,21 @@ from typing import Literal
 
 from ..errors import InputError
 from ..study import Study
-from . import circuits, tracing
-from .overlap import PAPER_PERCENT, Circuit, Overlap
+from . import tracing, trails
+from .overlap import USUAL_PERCENT, Overlap, Stages
 
-Source = circuits.Trail | Literal["standard", "traced"]
+Source = trails.Trail | Literal["standard", "traced"]
 
 
-def circuit_of(study: Study, source: Source = "standard", mlps: bool = False, suffix: str = "") -> Circuit:
+def circuit_of(study: Study, source: Source = "standard", mlps: bool = False, suffix: str = "") -> Stages:
     return study.lab.short_memo(_circuit, study, source if isinstance(source, str) else tuple(source), mlps, suffix)
 
 
-def _circuit(study: Study, source: Source, mlps: bool, suffix: str) -> Circuit:
+def _circuit(study: Study, source: Source, mlps: bool, suffix: str) -> Stages:
     if source == "traced":
         traced = tracing.trace(study)
-        return Circuit(circuits.sweeps(traced.study, traced.trail), mlps, suffix)
-    return Circuit(circuits.sweeps(study, None if isinstance(source, str) else source), mlps, suffix)
+        return Stages(trails.sweeps(traced.study, traced.trail), mlps, suffix)
+    return Stages(trails.sweeps(study, None if isinstance(source, str) else source), mlps, suffix)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Comparison:
     b: Study
     source_a: Source = "standard"
     source_b: Source = "standard"
-    percent: float = PAPER_PERCENT
+    percent: float = USUAL_PERCENT
     mlps: bool = False
 
     @property

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from ..errors import InputError
+from ..graph import Node
 from ..measurements import Observe, Patterns, Promote, Request, Result
-from ..models import ModelInfo
 from ..study import Study
 from ..tasks.dataset import DIFF, END, RIGHT, WRONG, Dataset, TokenPair
 from . import stats
@@ -23,20 +22,6 @@ CLEAR_TREND = 0.3
 FIRST = "first token"
 # Up to this length every layer's attention is kept at once, so that changing the head computes nothing.
 SHORT_PROMPT = 80
-
-
-def head_index(model: ModelInfo, head: str) -> int:
-    component = model.find(head)
-    if component.head is None:
-        raise InputError(f"{component} is an MLP, and only attention heads can be used here.")
-    return component.layer * model.heads + component.head
-
-
-def places(model: ModelInfo, mlps: bool = False) -> pd.DataFrame:
-    """Each component's layer and head (missing for an MLP), indexed by its name."""
-    listed = [component for component in model.components if mlps or component.head is not None]
-    columns = {"layer": [c.layer for c in listed], "head": pd.array([c.head for c in listed], "Int64")}
-    return pd.DataFrame(columns, index=pd.Index(map(str, listed), name="component"))
 
 
 def observed(study: Study, position: str = END) -> Result:
@@ -66,7 +51,7 @@ def _position_labels(dataset: Dataset) -> dict[str, str]:
 def attention_by_position(result: Result, head: str) -> pd.DataFrame:
     dataset = result.dataset
     labels = {"0": FIRST} | _position_labels(dataset)
-    rows = result["attention"][:, head_index(dataset.model, head)].astype(float)
+    rows = result.of("attention", head).astype(float)
     shares = [
         [row[list(pair.find(name))].sum() for name in labels] for row, pair in zip(rows, dataset.pairs, strict=True)
     ]
@@ -81,7 +66,7 @@ def attention_by_token(result: Result, head: str) -> tuple[pd.DataFrame, int]:
     commonest = Counter(layouts).most_common(1)[0][0]
     chosen, length = [index for index, layout in enumerate(layouts) if layout == commonest], commonest[0]
     aligned = dataset.select(chosen)
-    attention = result["attention"][chosen, head_index(dataset.model, head), :length]
+    attention = result.of("attention", head)[chosen, :length]
     names = {
         aligned.pairs[0].find(name)[0]: name
         for name in reversed(aligned.single_positions)
@@ -103,16 +88,13 @@ def attention_by_token(result: Result, head: str) -> tuple[pd.DataFrame, int]:
 
 def attention_and_writing(result: Result, head: str) -> pd.DataFrame:
     """One row for each pair and each token that an answer could come from, or that was asked about."""
-    dataset, index = result.dataset, head_index(result.dataset.model, head)
+    dataset, looks, writes = result.dataset, result.of("attention", head), result.of("writes", head)
     rows = []
     for number, pair in enumerate(dataset.pairs):
-        named = {token: name for name in (DIFF, "LABEL", "S1", WRONG, RIGHT) for token in pair.find(name)}
+        named = {token: name for name in (DIFF, *dataset.task.watched, WRONG, RIGHT) for token in pair.find(name)}
         for token, name in named.items():
-            attention, writes = (
-                result["attention"][number, index, token],
-                result["writes"][number, index, pair.marked.index(token)],
-            )
-            rows.append((pair.row, name, dataset.texts[pair.clean[token]], 100 * float(attention), float(writes)))
+            amounts = 100 * float(looks[number, token]), float(writes[number, pair.marked.index(token)])
+            rows.append((pair.row, name, dataset.texts[pair.clean[token]], *amounts))
     table = pd.DataFrame(rows, columns=["pair", "position", "token", "attention", "writes"])
     return table.replace({"position": {DIFF: dataset.own_name(DIFF)}})
 
@@ -138,11 +120,11 @@ def attention_by_word(result: Result, head: str, count: int = 8) -> pd.DataFrame
 
 
 def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
-    result, index = study.at_most(PROMOTION_PAIRS).get(Promote()), head_index(study.model, head)
+    result = study.at_most(PROMOTION_PAIRS).get(Promote())
     dataset = result.dataset
     lists = {
         verb: [
-            " · ".join(token.strip() or repr(token) for token in tokens.tolist()) for tokens in result[name][:, index]
+            " · ".join(token.strip() or repr(token) for token in tokens.tolist()) for tokens in result.of(name, head)
         ]
         for verb, name in (("promotes", "promoted"), ("demotes", "demoted"))
     }
@@ -151,8 +133,8 @@ def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
 
 def attention_pattern(study: Study, prompt: Dataset, head: str) -> tuple[list[str], Float[np.ndarray, "query key"]]:
     """The first prompt's tokens, and the head's attention among them."""
-    index, tokens = head_index(study.model, head), prompt.pairs[0].clean
-    layer = None if len(tokens) <= SHORT_PROMPT else index // study.model.heads
+    index, tokens = study.model.graph.head_index(head), prompt.pairs[0].clean
+    layer = None if len(tokens) <= SHORT_PROMPT else Node(head).layer
     (result,) = study.lab.results([Request(Patterns(layer), prompt.first(1))])
     patterns = result["attention"][0]
     return prompt.prompt_tokens(tokens), patterns[index % len(patterns), : len(tokens), : len(tokens)].astype(float)

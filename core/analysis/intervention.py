@@ -10,34 +10,27 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from .. import paper
-from ..components import Component
-from ..edits import Edit
 from ..errors import InputError
+from ..graph import Node, in_order
 from ..measurements import Attribute, Evaluate, Patch, Result
-from ..models import MEDIUM, ModelInfo
+from ..measurements.edits import Edit
+from ..models import ModelInfo
 from ..study import Study
-from ..tasks import COLORED_OBJECTS
 from ..tasks.dataset import RIGHT, WRONG
 from . import accuracy, attribution, stats
 from .accuracy import ESTIMATE
-from .heads import head_index
 from .sweep import Sweep
 
 CONTROL_SETS = 5
 CONTROL_PAIRS = 100
 
 
-def presets(study: Study) -> dict[str, Edit]:
-    return paper.EDITS if study.model.name == MEDIUM and study.task.family == COLORED_OBJECTS.key else {}
-
-
 def default_edits(study: Study) -> tuple[Edit, ...]:
-    return (paper.REPAIR,) if presets(study) else ()
+    return (study.preset.repair,) if study.preset.repair else ()
 
 
-def edited_heads(edits: Iterable[Edit]) -> list[str]:
-    return sorted({head for edit in edits for head in edit.heads}, key=Component.parse)
+def edited_heads(edits: Iterable[Edit]) -> list[Node]:
+    return in_order(head for edit in edits for head in edit.heads)
 
 
 def is_told_the_answer(edits: Iterable[Edit]) -> bool:
@@ -75,19 +68,17 @@ def accuracy_table(results: dict[str, Result]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["label", "pairs", *ESTIMATE])
 
 
-def stand_ins(model: ModelInfo, heads: Sequence[str], avoid: Collection[str], draw: int) -> dict[str, str]:
+def stand_ins(model: ModelInfo, heads: Sequence[Node], avoid: Collection[str], draw: int) -> dict[Node, Node]:
     """For each head a different random one from its layer, outside `avoid`, or from the nearest layer with one left."""
     rng = random.Random(f"{draw} {' '.join(heads)}")
-    free = [Component.parse(name) for name in model.head_names if name not in avoid]
+    free = [head for head in model.graph.heads if head not in avoid]
     if len(free) < len(heads):
         raise InputError(f"There are too few other heads for a random set of {len(heads)}.")
     rng.shuffle(free)
     chosen = {}
     for head in heads:
-        layer = Component.parse(head).layer
-        pick = min(free, key=lambda other: abs(other.layer - layer))
-        free.remove(pick)
-        chosen[head] = str(pick)
+        chosen[head] = min(free, key=lambda other: abs(other.layer - head.layer))
+        free.remove(chosen[head])
     return chosen
 
 
@@ -98,7 +89,7 @@ def control(study: Study, edits: Sequence[Edit]) -> pd.DataFrame:
     for draw in range(CONTROL_SETS):
         swap = stand_ins(study.model, heads, heads, draw)
         moved = tuple(replace(edit, heads=tuple(swap[head] for head in edit.heads)) for edit in edits)
-        listed = f": {', '.join(edited_heads(moved))}" * (len(heads) <= 5)
+        listed = f": {', '.join(edited_heads(moved))}" if len(heads) <= 5 else ""
         conditions[f"random {draw + 1}{listed}"] = moved
     results = study.at_most(CONTROL_PAIRS).get_all([Evaluate(condition) for condition in conditions.values()])
     return accuracy_table(dict(zip(conditions, results, strict=True)))
@@ -110,16 +101,15 @@ class Downstream:
 
     before: Result
     after: Result
-    movers: list[str]
+    movers: list[Node]
     sweep: Sweep
-    edited: list[str]
+    edited: list[Node]
 
     def _values(self, result: Result, quantity: str) -> Float[np.ndarray, "pair mover"]:
-        columns = [head_index(result.dataset.model, head) for head in self.movers]
         if quantity == "attribution":
-            return attribution.of_heads(result)[:, columns]
+            return result.of("parts", self.movers)
         result.dataset.locate(RIGHT if quantity == "to_right" else WRONG)
-        return 100 * result[quantity][:, columns].astype(float)
+        return 100 * result.of(quantity, self.movers).astype(float)
 
     def by_mover(self, quantity: str) -> pd.DataFrame:
         """`to_right`, `to_wrong` or `attribution` for each mover."""
@@ -177,5 +167,5 @@ def downstream(study: Study, edits: Sequence[Edit]) -> Downstream:
     if not right:
         raise InputError("The model gets none of these pairs right, so there is nothing to compare downstream.")
     sweep, edited = Sweep(study.get(Patch())), edited_heads(edits)
-    movers = list(paper.MOVERS) if presets(study) else sorted(sweep.most_helpful(6), key=Component.parse)
+    movers = in_order(study.preset.movers or sweep.most_helpful(6))
     return Downstream(before.select(right), after.select(right), movers, sweep, edited)

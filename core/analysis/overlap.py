@@ -14,13 +14,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
-from .. import paper
 from ..errors import InputError
-from ..models import MEDIUM, ModelInfo
+from ..models import ModelInfo
 from . import stats
 from .sweep import Sweep
 
-PAPER_PERCENT = 2.0
+USUAL_PERCENT = 2.0
 CURVE_PERCENTS = (0.5, 1, 1.5, 2, 3, 4, 5, 7.5, 10)
 DRAWS = 200
 Ranks = Float[np.ndarray, "*draw component"]
@@ -40,14 +39,16 @@ def jaccard(
 
 def _ranks(effects: Float[np.ndarray, "*draw component"]) -> Ranks:
     """0 for the largest in size; infinite where there is no path."""
-    places = np.argsort(-np.abs(effects), axis=-1, kind="stable").argsort(axis=-1)
-    return np.where(np.isnan(effects), np.inf, places)
+    order = np.argsort(-np.abs(effects), axis=-1, kind="stable").argsort(axis=-1)
+    return np.where(np.isnan(effects), np.inf, order)
 
 
 @dataclass(frozen=True, eq=False)
-class Circuit:
+class Stages:
+    """The sweeps of a trail, whose top senders make up a circuit at any threshold."""
+
     stages: Sequence[Sweep]
-    # Appendix H ranks MLPs along with heads.
+    # Whether MLPs are ranked along with heads.
     mlps: bool = False
     # Tells two circuits of one task apart.
     suffix: str = ""
@@ -62,11 +63,11 @@ class Circuit:
 
     @cached_property
     def ranked(self) -> Bool[np.ndarray, " component"]:
-        return np.array([self.mlps or component.head is not None for component in self.model.components])
+        return np.array([self.mlps or node.is_head for node in self.model.graph.nodes])
 
     @cached_property
     def names(self) -> np.ndarray:
-        return np.array([str(component) for component in self.model.components])[self.ranked]
+        return np.array(self.model.graph.nodes)[self.ranked]
 
     @cached_property
     def effects(self) -> Float[np.ndarray, "stage component"]:
@@ -80,7 +81,7 @@ class Circuit:
     def ranks(self) -> Ranks:
         return self.stage_ranks.min(0)
 
-    def members(self, percent: float = PAPER_PERCENT) -> list[str]:
+    def members(self, percent: float = USUAL_PERCENT) -> list[str]:
         return self.names[self.ranks < stage_size(self.model, percent)].tolist()
 
     @property
@@ -109,16 +110,18 @@ class Circuit:
 
     def shuffled(self, rng: np.random.Generator) -> Ranks:
         """Random circuits with the same number of heads in every layer."""
-        ranks = np.tile(self.ranks.reshape(self.model.layers, -1), (DRAWS, 1, 1))
-        ranks[..., : self.model.heads] = rng.permuted(ranks[..., : self.model.heads], axis=-1)
-        return ranks.reshape(DRAWS, -1)
+        graph, ranks = self.model.graph, np.full((DRAWS, len(self.ranked)), np.inf)
+        ranks[:, self.ranked] = self.ranks
+        heads = np.array([graph.head_span(layer) for layer in range(graph.layers)])
+        ranks[:, heads] = rng.permuted(ranks[:, heads], axis=-1)
+        return ranks[:, self.ranked]
 
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    a: Circuit
-    b: Circuit
-    percent: float = PAPER_PERCENT
+    a: Stages
+    b: Stages
+    percent: float = USUAL_PERCENT
 
     @property
     def size(self) -> int:
@@ -144,14 +147,6 @@ class Overlap:
     def containment(self) -> float:
         """The share of the smaller circuit that is in the larger."""
         return len(self.shared) / int(min(inside.sum() for inside in self._in))
-
-    @property
-    def papers_count(self) -> int | None:
-        """The union less the seven heads that the paper calls task-specific. Defined only for the paper's case."""
-        forms = {circuit.stages[0].result.dataset.task.family for circuit in (self.a, self.b)}
-        if self.a.model.name != MEDIUM or forms != {"ioi", "colored-objects"}:
-            return None
-        return len(set(self.union) - {*paper.INHIBITION, paper.NEGATIVE_MOVER, *paper.GATHERERS})
 
     @cached_property
     def _resampled(self) -> tuple[Ranks, Ranks]:
@@ -220,7 +215,7 @@ def role_overlap(counts: pd.DataFrame) -> float:
     return float(both.min(axis=1).sum() / max(both.max(axis=1).sum(), 1))
 
 
-def matrix(circuits: Sequence[Circuit], percent: float = PAPER_PERCENT) -> pd.DataFrame:
+def matrix(circuits: Sequence[Stages], percent: float = USUAL_PERCENT) -> pd.DataFrame:
     overlaps = [Overlap(a, b, percent) for a in circuits for b in circuits]
     rows = [(o.a.title, o.b.title, 100 * o.jaccard, len(o.shared), len(o.union)) for o in overlaps]
     return pd.DataFrame(rows, columns=["a", "b", "overlap", "shared", "union"])

@@ -1,4 +1,4 @@
-"""Searching all heads for the paper's edit: attention at END forced onto the wrong options."""
+"""Searching all heads for those that mend a task when their attention at END is forced onto the wrong options."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from .. import paper
-from ..edits import Edit
 from ..errors import InputError
-from ..measurements import Audition, Evaluate
+from ..graph import Node
+from ..measurements import Evaluate, ForceEach
+from ..measurements.edits import Edit
 from ..study import Study
 from ..tasks.dataset import WRONG
-from .heads import places
-from .intervention import accuracy_table, presets
+from .intervention import accuracy_table
+from .nodes import node_table
 
 SEARCH_PAIRS = 100
 HELD_OUT_PAIRS = 500
@@ -26,7 +26,7 @@ MAX_HEADS = 16
 @dataclass(frozen=True)
 class Repair:
     # In the order chosen, so the first k are the best set of k that was found.
-    heads: list[str]
+    heads: list[Node]
     search_pairs: int
     # Each head's gain in the smooth score when it alone is edited.
     gains: pd.DataFrame
@@ -35,7 +35,7 @@ class Repair:
     papers: pd.DataFrame | None
 
 
-def force_onto_wrong(heads: list[str]) -> Edit:
+def force_onto_wrong(heads: list[Node]) -> Edit:
     return Edit("force", tuple(heads), (WRONG,))
 
 
@@ -46,25 +46,26 @@ def _smooth_score(log_odds: Float[np.ndarray, "pair *head"]) -> Float[np.ndarray
 
 def search(study: Study, heads: int = HEADS) -> Repair:
     """Greedy: add the head that most raises the score on the search pairs. Held-out pairs are only reported on."""
-    names = study.model.head_names
+    names = study.model.graph.heads
     if not 1 <= heads <= (most := min(MAX_HEADS, len(names))):
         raise InputError(f"The number of heads must be from 1 to {most}, not {heads}.")
     searching, held_out = study.split(SEARCH_PAIRS, HELD_OUT_PAIRS)
     held_out.dataset.locate(WRONG)
-    chosen: list[str] = []
+    chosen: list[Node] = []
     rounds = []
     for _ in range(heads):
-        trial = Audition(tuple(name for name in names if name not in chosen), tuple(chosen))
+        trial = ForceEach(tuple(name for name in names if name not in chosen), tuple(chosen))
         result = searching.get(trial)
         rounds.append(_smooth_score(result["score"]) - _smooth_score(result["base"]))
         chosen.append(trial.candidates[int(rounds[-1].argmax())])
 
+    published = study.preset.repair
     sets = [Evaluate((force_onto_wrong(chosen[:count]),) if count else ()) for count in range(heads + 1)]
-    results = held_out.get_all([*sets, Evaluate((paper.REPAIR,))] if presets(study) else sets)
+    results = held_out.get_all([*sets, Evaluate((published,))] if published else sets)
     return Repair(
         heads=chosen,
         search_pairs=len(searching.dataset),
-        gains=places(study.model).assign(gain=rounds[0]).reset_index(),
+        gains=node_table(names).assign(gain=rounds[0]).reset_index(),
         held_out=accuracy_table(dict(zip(["no edit", *chosen], results, strict=False))).assign(x=range(heads + 1)),
-        papers=accuracy_table({"the paper's four": results[-1]}).assign(x=4) if presets(study) else None,
+        papers=accuracy_table({"the paper's four": results[-1]}).assign(x=4) if published else None,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..measurements import Observe, Patch, Probe
-from ..mentions import mention
 from ..study import Study
-from ..tasks import IOI
 from ..tasks.dataset import DIFF, END, RIGHT, WRONG, TokenPair
-from . import circuits
-from .heads import CARD_PAIRS, attention_to, candidates, head_index, places
+from ..tasks.probe import PROBE
+from . import trails
+from .heads import CARD_PAIRS, attention_to, candidates
+from .nodes import node_table
 
 ROLES = ("mover", "negative mover", "inhibition", "content gatherer", "induction", "duplicate token", "previous token")
 NO_ROLE = "no clear role"
@@ -43,7 +43,6 @@ SCORES = {
     "duplicate_token": "Duplicate-token score (% of attention)",
     "previous_token": "Previous-token score (% of attention)",
 }
-PROBE_PAIRS = 25
 
 # Calibrated on GPT-2 Small against Wang et al., and frozen before any other model was scored.
 COPIES = 50
@@ -72,12 +71,12 @@ def evidence(study: Study) -> pd.DataFrame:
     """One row a head, with every number that the rules read."""
     sample = study.at_most(CARD_PAIRS)
     # What a head can do does not depend on the task, so it is always probed on the same names.
-    probed = Study(study.lab, study.model, IOI, PROBE_PAIRS).get(Probe())
+    probed = Study(study.lab, study.model, PROBE).get(Probe())
     # The first sweep is asked for here too, so that all three share each pair's clean run.
     at_end, at_diff, _ = sample.get_all([Observe(END), Observe(DIFF), Patch()])
     views = {END: at_end, DIFF: at_diff}
     table = pd.DataFrame(
-        {name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=study.model.head_names
+        {name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=study.model.graph.heads
     )
 
     def attention(position: str, keys: Callable[[TokenPair], list[int] | tuple[int, ...]]) -> np.ndarray:
@@ -91,7 +90,7 @@ def evidence(study: Study) -> pd.DataFrame:
         table[f"induction_at_{position}"] = attention(position, partial(_earlier_uses, position, 1))
         table[f"duplicate_token_at_{position}"] = attention(position, partial(_earlier_uses, position, 0))
         table[f"previous_token_at_{position}"] = attention(position, partial(_before, position))
-    sweeps = circuits.sweeps(sample, circuits.default_trail(sample, stages=2))
+    sweeps = trails.sweeps(sample, trails.default_trail(sample, stages=2))
     for name, sweep in zip(("logit_effect", "query_effect"), [*sweeps, None], strict=False):
         # Where the prompts score alike, there is no percentage to judge by.
         usable = sweep is not None and sweep.in_percent and not sweep.gap.includes_zero
@@ -130,7 +129,7 @@ def roles(study: Study) -> pd.DataFrame:
 
 def _judged(study: Study) -> pd.DataFrame:
     table = evidence(study)
-    return places(study.model).join(table).assign(role=judge(table))
+    return node_table(study.model.graph.heads).join(table).assign(role=judge(table))
 
 
 def role_of(study: Study, components: pd.Series) -> pd.Series:
@@ -151,7 +150,7 @@ class Verdict:
 
 
 def verdict(study: Study, head: str) -> Verdict:
-    row = roles(study).iloc[head_index(study.model, head)]
+    row = roles(study).iloc[study.model.graph.head_index(head)]
     looks = f"{row['to_candidates']:.0f}% of its attention at END goes to candidate answers"
     direct = "unknown" if np.isnan(row["logit_effect"]) else f"{row['logit_effect']:+.1f}%"
     moves = f"its effect on the logits is {direct}"
@@ -176,18 +175,3 @@ def verdict(study: Study, head: str) -> Verdict:
         if row[score] >= least:
             can[role] = on_task >= ATTENDS
     return Verdict(row["role"], reasons[row["role"]], {role: bool(used) for role, used in can.items()})
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def compare(head: str, role_by_task: Mapping[str, str]) -> str:
-    """Whether the head does the same on each task, in a sentence with the head marked."""
-    tasks: dict[str, list[str]] = {}
-    for task, role in role_by_task.items():
-        tasks.setdefault(role, []).append(task)
-    listed = "; ".join(f"{role} on {_listed(titles)}" for role, titles in tasks.items())
-    if set(tasks) == {NO_ROLE}:
-        return f"{mention(head)} has {listed}."
-    return f"The role of {mention(head)} {'is the same' if len(tasks) == 1 else 'depends on the task'}: {listed}."

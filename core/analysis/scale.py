@@ -1,27 +1,24 @@
-"""Do larger models share as many heads between IOI and Colored Objects? (paper appendix I)"""
+"""The heads that matter most to the logits in two tasks, and how many of them are the same."""
 
 from __future__ import annotations
 
 import pandas as pd
 
 from ..measurements import Patch
-from ..results.lab import Lab
 from ..study import Study
-from ..tasks import COLORED_OBJECTS, IOI
 from .roles import roles
 from .sweep import Sweep
 
 TOP = 10
 
 
-def top_heads(lab: Lab, model: str, with_roles: bool = True) -> pd.DataFrame:
-    """Each task's ten heads with the largest effect on the logits."""
+def top_heads(study: Study, with_roles: bool = True) -> pd.DataFrame:
+    """The ten heads with the largest effect on the logits, in each task of the main comparison."""
     tables = []
-    for task in (COLORED_OBJECTS, IOI):
-        study = Study(lab, lab.model(model), task)
-        sweep = Sweep(study.get(Patch()))
+    for one in study.main_pair:
+        sweep = Sweep(one.get(Patch()))
         top = sweep.ranking(TOP, mlps=False)[["effect"]]
-        top = top.assign(model=study.model.title, task=task.title, pairs=len(sweep), rank=range(1, len(top) + 1))
-        tables.append((top.join(roles(study)["role"]) if with_roles else top).reset_index())
+        top = top.assign(model=study.model.title, task=one.task.title, pairs=len(sweep), rank=range(1, len(top) + 1))
+        tables.append((top.join(roles(one)["role"]) if with_roles else top).reset_index())
     table = pd.concat(tables, ignore_index=True)
     return table.assign(shared=table["component"].duplicated(keep=False))

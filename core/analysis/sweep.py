@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from ..graph import Node
 from ..measurements import Patch, Result
 from ..tasks.dataset import END, Dataset
 from . import stats
-from .heads import places
+from .nodes import node_table
+from .words import plural
 
 SMALLEST_GAP = 0.001
 
@@ -57,14 +59,13 @@ class Sweep:
         return None
 
     @cached_property
-    def changes(self) -> Float[np.ndarray, "pair component"]:
+    def changes(self) -> Float[np.ndarray, "pair node"]:
         """NaN for senders with no path."""
-        model, stored = self.result.dataset.model, self.result["change"]
-        changes = np.full((len(self), len(model.components)), np.nan, dtype=np.float32)
+        graph, stored = self.result.dataset.model.graph, self.result["change"]
+        changes = np.full((len(self), len(graph.nodes)), np.nan, dtype=np.float32)
         changes[:, : stored.shape[1]] = stored
-        if self.patch.to_logits and self.patch.position != END:
-            before_end = all(pair.find(self.patch.position) != pair.find(END) for pair in self.result.dataset.pairs)
-            changes[:, -(model.heads + 1) :] += np.nan if before_end else 0
+        if self.patch.to_logits and all(p.find(self.patch.position) != p.find(END) for p in self.result.dataset.pairs):
+            changes[:, graph.head_span(graph.layers - 1).start :] = np.nan
         return changes
 
     @cached_property
@@ -76,7 +77,7 @@ class Sweep:
         """One row a sender, indexed by its name: layer, head (missing for an MLP), effect, low, high."""
         dataset = self.result.dataset
         effect, low, high = stats.ratios(self.changes, self.denominators, dataset.clusters)
-        return places(dataset.model, mlps=True).assign(effect=effect, low=low, high=high)
+        return node_table(dataset.model.graph.nodes).assign(effect=effect, low=low, high=high)
 
     @property
     def heads(self) -> pd.DataFrame:
@@ -90,9 +91,9 @@ class Sweep:
         table = (self.table if mlps else self.heads).dropna(subset="effect")
         return table.sort_values("effect", key=np.abs, ascending=False, kind="stable").head(count)
 
-    def most_helpful(self, count: int, from_layer: int = 0) -> list[str]:
+    def most_helpful(self, count: int, from_layer: int = 0) -> list[Node]:
         heads = self.heads.dropna(subset="effect")
-        return list(heads[heads["layer"] >= from_layer].nsmallest(count, "effect").index)
+        return list(map(Node, heads[heads["layer"] >= from_layer].nsmallest(count, "effect").index))
 
     @property
     def target(self) -> str:
@@ -101,11 +102,8 @@ class Sweep:
 
 def describe(patch: Patch, dataset: Dataset) -> str:
     """The receivers in a few words, such as `5 heads' q at END`."""
-    kinds = Counter(receiver.input for receiver in patch.inputs)
-    groups = [
-        f"{count} MLP{'s' * (count > 1)}" if kind == "mlp" else f"{count} heads' {kind}"
-        for kind, count in kinds.items()
-    ]
+    kinds = Counter(receiver.kind for receiver in patch.inputs)
+    groups = [plural(count, "MLP") if kind == "mlp" else f"{count} heads' {kind}" for kind, count in kinds.items()]
     who = "the logits" if patch.to_logits else " and ".join(patch.receivers if len(patch.receivers) <= 2 else groups)
     where = "" if patch.to_logits and patch.position == END else f" at {dataset.own_name(patch.position)}"
     return who + where + {"heads": "", "all": ", MLPs frozen", "nothing": ", total effect"}[patch.hold]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..components import HEAD_INPUTS, Component
 from ..errors import InputError
+from ..graph import HEAD_INPUTS, Circuit, Edge, Node
 from ..measurements import Patch, Routes
 from ..study import Study
 from ..tasks.dataset import END
 from . import causal, stats
-from .circuits import Trail
 from .sweep import Sweep
+from .trails import Trail, step_to
 
 PAIRS = 100
 # A component joins when its interval excludes zero and its effect is at least this many percent in size.
@@ -24,17 +24,21 @@ Route = tuple[str, str]
 @dataclass(frozen=True)
 class Traced:
     trail: Trail
-    components: list[str]
+    circuit: Circuit
     # The pairs that it was found on.
     study: Study
     # On pairs that the search never saw.
     faithfulness: stats.Estimate
     fresh_pairs: int
 
+    @property
+    def components(self) -> list[Node]:
+        return self.circuit.nodes
 
-def clear_senders(sweep: Sweep, floor: float = FLOOR) -> list[str]:
+
+def clear_senders(sweep: Sweep, floor: float = FLOOR) -> list[Node]:
     table = sweep.table
-    return list(table.index[(table["effect"].abs() >= floor) & (table["low"] * table["high"] > 0)])
+    return list(map(Node, table.index[(table["effect"].abs() >= floor) & (table["low"] * table["high"] > 0)]))
 
 
 def _positions(study: Study) -> list[str]:
@@ -44,21 +48,21 @@ def _positions(study: Study) -> list[str]:
     return list({tuple(dataset.locate(name)): dataset.common_name(name) for name in late}.values())
 
 
-def _best_routes(study: Study, sweep: Sweep, heads: list[str]) -> dict[str, tuple[Route, float]]:
+def _best_routes(study: Study, sweep: Sweep, heads: list[Node]) -> dict[Node, tuple[Route, float]]:
     """For each head that writes at the sweep's position, the input that carries most of the difference."""
     dataset, written_at = study.dataset, sweep.patch.position
     limits = dataset.locate_one(written_at)
     trials = [
         # A query matters only where the head writes; keys and values, at any token up to there.
-        Routes(tuple(f"{h}.{kind}" for h in heads for kind in HEAD_INPUTS if kind != "q" or at == written_at), at)
+        Routes(tuple(h.input(kind) for h in heads for kind in HEAD_INPUTS if kind != "q" or at == written_at), at)
         for at in _positions(study)
-        if all(place <= limit for place, limit in zip(dataset.locate_one(at), limits, strict=True))
+        if all(index <= limit for index, limit in zip(dataset.locate_one(at), limits, strict=True))
     ]
-    best: dict[str, tuple[Route, float]] = {}
+    best: dict[Node, tuple[Route, float]] = {}
     for trial, result in zip(trials, study.get_all(trials), strict=True):
         strengths = abs(result["change"].mean(0) / sweep.denominators.mean())
         for receiver, strength in zip(trial.receivers, strengths.tolist(), strict=True):
-            head, _, kind = receiver.rpartition(".")
+            head, kind = receiver.owner, receiver.kind
             if head not in best or strength > best[head][1]:
                 best[head] = (kind, trial.position), strength
     return best
@@ -68,32 +72,30 @@ def trace(study: Study, floor: float = FLOOR, max_steps: int = MAX_STEPS) -> Tra
     if not floor > 0 or max_steps < 1:
         raise InputError("Tracing needs a floor above zero and at least one step.")
     size = study.n or PAIRS
-    whole = Study(study.lab, study.model, study.task, 2 * size if study.task.built_in else None, study.seed)
+    whole = replace(study, n=2 * size if study.task.built_in else None)
     search, fresh = whole.split(size, causal.PAIRS)
     trail = [Patch(position=END)]
-    found: set[str] = set()
-    scouted: set[tuple[str, str]] = set()
-    waiting: dict[Route, dict[str, float]] = defaultdict(dict)
+    edges: list[Edge] = []
+    followed: set[tuple[Node, str]] = set()
+    waiting: dict[Route, dict[Node, float]] = defaultdict(dict)
     while True:
         sweep = Sweep(search.get(trail[-1]))
         senders = clear_senders(sweep, floor)
-        if sweep.caveat or not (senders or found):
+        if sweep.caveat or not (senders or edges):
             raise InputError(f"There is no circuit to trace. {sweep.caveat or 'No effect is clearly above the floor.'}")
-        found.update(senders)
+        edges += study.model.graph.circuit(senders, sweep.patch.receivers).edges
         if len(trail) == max_steps:
             break
         # Paths through MLPs are already part of every effect, so only heads are followed.
         at = sweep.patch.position
-        heads = [
-            s for s in senders if (c := Component.parse(s)).head is not None and c.layer and (s, at) not in scouted
-        ]
-        scouted.update((head, at) for head in heads)
+        heads = [node for node in senders if node.is_head and node.layer and (node, at) not in followed]
+        followed.update((head, at) for head in heads)
         for head, (route, strength) in (_best_routes(search, sweep, heads) if heads else {}).items():
             if strength >= floor:
                 waiting[route][head] = strength
         if not waiting:
             break
         kind, position = route = max(waiting, key=lambda route: sum(waiting[route].values()))
-        trail.append(Patch(tuple(f"{head}.{kind}" for head in waiting.pop(route)), position))
-    components = sorted(found, key=Component.parse)
-    return Traced(tuple(trail), components, search, causal.faithfulness(fresh, components), len(fresh.dataset))
+        trail.append(step_to(list(waiting.pop(route)), kind, position))
+    circuit = Circuit(tuple(dict.fromkeys(edges)))
+    return Traced(tuple(trail), circuit, search, causal.faithfulness(fresh, circuit.nodes), len(fresh.dataset))

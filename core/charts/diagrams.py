@@ -88,7 +88,7 @@ def trail_diagram(table: pd.DataFrame) -> Chart:
     depth, with_roles = top - 0.8, "role" in nodes
     links = _placed(pd.DataFrame(edges, columns=["x", "y", "x2", "y2", "width"]), depth)
     colour = _role_colour(nodes, 2) if with_roles else by_name("sign", SIGN_COLOURS)
-    dots, names = _nodes(nodes, depth, colour, ["component", "effect", *["role"] * with_roles])
+    dots, names = _nodes(nodes, depth, colour, ["component", "effect", *(["role"] if with_roles else [])])
     layers = [
         *([_boxes(boxes, depth)] if boxes else []),
         links.mark_rule(color=GREY, opacity=0.45).encode(

@@ -12,14 +12,14 @@ import pandas as pd
 from ..analysis import accuracy, intervention, tracing
 from ..analysis import repair as repairs
 from ..analysis import roles as rules
-from ..analysis.claims import scoreboard
 from ..analysis.comparison import Comparison, Source
-from ..analysis.judging import RULE
 from ..analysis.sweep import Sweep, describe
-from ..components import split_names
-from ..edits import Edit, EditKind
 from ..errors import InputError
+from ..graph import read_heads, split_names
 from ..measurements import Evaluate, Patch
+from ..measurements.edits import Edit, EditKind
+from ..paper.claims import scoreboard
+from ..paper.judging import RULE
 from ..results.lab import LocalLab
 from ..sharing import link
 from ..tasks.columns import to_record
@@ -80,7 +80,7 @@ def patch(args: Namespace) -> Output:
 
 def roles(args: Namespace) -> Output:
     study = study_for(args)
-    head = study.model.head_names[rules.head_index(study.model, args.head)] if args.head else None
+    head = read_heads([study.model.graph.find(args.head)])[0] if args.head else None
     table = rules.roles(study)[["role", *rules.SCORES]]
     if head:
         verdict, scores = rules.verdict(study, head), table.drop(columns="role").loc[head]
@@ -181,6 +181,7 @@ def trace(args: Namespace) -> Output:
     data = {
         "n": len(traced.study.dataset),
         "components": traced.components,
+        "edges": list(map(str, traced.circuit.edges)),
         "roles": role,
         "steps": steps,
         "seconds": seconds,

@@ -22,7 +22,7 @@ def app(args: Namespace) -> Output:
 
 
 def download(args: Namespace) -> Output:
-    from ..download import download as fetch
+    from ..models.download import download as fetch
     from ..results.lab import LocalLab
 
     lab, folders = LocalLab(), {}
@@ -34,7 +34,7 @@ def download(args: Namespace) -> Output:
 
 
 def precompute(args: Namespace) -> Output:
-    from .. import precompute as plan
+    from ..paper import plan
     from ..results.cluster import ClusterLab, connect
     from ..results.lab import Lab, LocalLab
     from ..results.shipped import SHIPPED

@@ -89,8 +89,7 @@ class Batch:
 
     def _make_room(self, tokens: int) -> None:
         """Evict before computing and not after, which takes a batch off the peak."""
-        weights, cache = self.weights, self._cache
-        needed = tokens * len(weights.blocks) * 2 * weights.kv_heads * weights.d_head * 4
+        cache, needed = self._cache, self.weights.info.cache_bytes(tokens)
         while isinstance(cache, LRUCache) and cache and cache.currsize + needed > cache.maxsize:
             cache.popitem()
 

@@ -11,10 +11,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ..components import Component
-from ..edits import ATTENTION_KINDS, NOTHING_LEFT, Edit
 from ..errors import InputError
-from ..measurements import Audition
+from ..graph import Node
+from ..measurements import ForceEach
+from ..measurements.edits import ATTENTION_KINDS, NOTHING_LEFT, Edit
 from ..tasks.dataset import WRONG
 from .batch import Batch
 from .forward import EVERYTHING, Pass, Pattern, PerHead, Stream, Trace, variant_tiles
@@ -33,9 +33,9 @@ class _Placed:
     keys: Float[Tensor, "pair 1 1 1 key"]
 
 
-def _by_layer(heads: Iterable[str]) -> dict[int, list[int]]:
+def _by_layer(heads: Iterable[Node]) -> dict[int, list[int]]:
     layers = defaultdict(list)
-    for head in map(Component.parse, heads):
+    for head in heads:
         layers[head.layer].append(head.head or 0)
     return dict(layers)
 
@@ -111,9 +111,9 @@ def sum_heads(batch: Batch, position: str) -> tuple[Float[Tensor, "layer head d_
 class _CandidatePass(EditedPass):
     """Each variant forces one more head onto the wrong options, and joins the pass at that head's layer."""
 
-    def __init__(self, batch: Batch, edits: Sequence[Edit], baseline: Trace, candidates: Sequence[str]) -> None:
+    def __init__(self, batch: Batch, edits: Sequence[Edit], baseline: Trace, candidates: Sequence[Node]) -> None:
         super().__init__(batch, edits, {}, baseline)
-        self.candidates = [Component.parse(name) for name in candidates]
+        self.candidates = candidates
         self.target = _evenly(batch.mask(lambda pair: pair.find(WRONG)))
 
     def sweep(self) -> Stream:
@@ -126,7 +126,7 @@ class _CandidatePass(EditedPass):
         return super().on_pattern(layer, pattern)
 
 
-def audition(batch: Batch, trial: Audition) -> Generator[None, None, dict[str, Tensor]]:
+def force_each(batch: Batch, trial: ForceEach) -> Generator[None, None, dict[str, Tensor]]:
     weights = batch.weights
     edits = [Edit("force", trial.chosen, (WRONG,))] if trial.chosen else []
     base = EditedPass(batch, edits, {}, record=EVERYTHING)

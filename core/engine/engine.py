@@ -12,9 +12,9 @@ from torch import Tensor
 from ..errors import InputError
 from ..measurements import (
     Attribute,
-    Audition,
     Continue,
     Evaluate,
+    ForceEach,
     Measurement,
     Observe,
     Patch,
@@ -31,7 +31,7 @@ from ..tasks.vocabulary import vocabulary_of
 from . import reading
 from .batch import Batch, PrefixCache, group
 from .budget import release_free_memory
-from .editing import Means, audition, sum_heads
+from .editing import Means, force_each, sum_heads
 from .patching import path_patch
 from .probing import probe
 from .routes import try_routes
@@ -93,8 +93,8 @@ class Engine:
                 return dict((yield from path_patch(batch, measurement)))
             case Routes():
                 return dict((yield from try_routes(batch, measurement)))
-            case Audition():
-                return dict((yield from audition(batch, measurement)))
+            case ForceEach():
+                return dict((yield from force_each(batch, measurement)))
             case Evaluate():
                 return reading.evaluate(batch, measurement.edits, means, self._text)
             case Continue():

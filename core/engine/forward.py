@@ -43,7 +43,7 @@ class Window:
     float32: bool = False
 
     @cached_property
-    def places(self) -> Int[Tensor, "pair token"]:
+    def indices(self) -> Int[Tensor, "pair token"]:
         """Each column's index in its own prompt."""
         return (self._columns[self.start :] - self._padding).clamp(min=0)
 
@@ -65,7 +65,7 @@ class Window:
     @cached_property
     def _rotation(self) -> tuple[Tensor, Tensor]:
         assert self.weights.rotary_frequencies is not None
-        angles = self.places[:, None, :, None, None] * self.weights.rotary_frequencies
+        angles = self.indices[:, None, :, None, None] * self.weights.rotary_frequencies
         return angles.cos() * self.weights.rotary_scale, angles.sin() * self.weights.rotary_scale
 
     def rotate(self, x: PerHead) -> PerHead:
@@ -98,7 +98,7 @@ class Pass:
     def run(self, tokens: Int[Tensor, "pair column"], layers: int | None = None) -> Stream:
         """The residual stream in the window after the first `layers` layers, by default all."""
         window = self.window
-        resid = self.weights.embed(tokens[:, window.start : window.stop], window.places)[:, None]
+        resid = self.weights.embed(tokens[:, window.start : window.stop], window.indices)[:, None]
         layers = len(self.weights.blocks) if layers is None else layers
         for layer in range(layers):
             resid = self.block(layer, resid)

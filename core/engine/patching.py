@@ -18,6 +18,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ..graph import Graph
 from ..measurements import Patch
 from .batch import Batch
 from .forward import EVERYTHING, Pass, PerHead, Stream, Trace, Window, variant_tiles
@@ -52,7 +53,7 @@ def path_patch(batch: Batch, patch: Patch) -> Generator[None, None, dict[str, Te
         sender_trace = {key: activation[:, :, :1] for key, activation in clean.trace.items()}
 
     patched = []
-    for senders in variant_tiles(patch.sender_count(weights.info), window):
+    for senders in variant_tiles(len(patch.senders(weights.info.graph)), window):
         step_2 = _SenderPass(sender_window, sender_trace, patch, sites, senders, changes)
         final = step_2.sweep()
         if sites:
@@ -73,21 +74,29 @@ def _trim(change: Float[Tensor, "pair sender"], gap: Float[Tensor, "pair 1"]) ->
 
 def _sender_changes(weights: Weights, clean: Trace, corrupted: Trace) -> Float[Tensor, "pair sender d"]:
     """What taking each sender from the corrupted run adds to the residual stream at p, where both traces start."""
-    changes = []
-    for layer in range(len(weights.blocks)):
-        z, mlp = (corrupted[layer, name][:, 0, 0] - clean[layer, name][:, 0, 0] for name in ("o_in", "down"))
-        changes += [weights.head_outputs(layer, z.unflatten(-1, (weights.heads, -1))), mlp[:, None]]
-    return torch.cat(changes, dim=1)
+
+    def moved(layer: int, name: str) -> Tensor:
+        return corrupted[layer, name][:, 0, 0] - clean[layer, name][:, 0, 0]
+
+    layers = range(len(weights.blocks))
+    heads = [weights.head_outputs(layer, moved(layer, "o_in").unflatten(-1, (weights.heads, -1))) for layer in layers]
+    return torch.cat(Graph.interleave(heads, [moved(layer, "down")[:, None] for layer in layers]), dim=1)
 
 
 def _sites(weights: Weights, patch: Patch) -> Sites:
     sites: Sites = defaultdict(list)
     for receiver in patch.inputs:
-        sites[receiver.component.layer, receiver.input].append(weights.slot(receiver))
+        sites[receiver.owner.layer, receiver.kind].append(weights.slot(receiver))
     return dict(sites)
 
 
 class _SenderPass(Pass):
+    """Step 2, for a tile of senders: variant i is the clean run with sender i's output at p from the corrupted run.
+
+    A part that is held does not run at all: it gives its recorded clean output. So with heads held, a change travels
+    only along the residual stream and through MLPs. `received` collects what each receiver then reads at p.
+    """
+
     baseline: Trace
 
     def __init__(
@@ -101,29 +110,30 @@ class _SenderPass(Pass):
     ) -> None:
         super().__init__(window, clean)
         self.hold, self.sites, self.senders, self.changes = patch.hold, sites, senders, changes
-        self.per_layer = self.weights.heads + 1
+        self.graph = self.weights.info.graph
         self.last_layer = max((layer for layer, _ in sites), default=len(self.weights.blocks) - 1)
         self.received: Received = {}
 
     def sweep(self) -> Stream:
-        return self.run_variants([sender // self.per_layer for sender in self.senders], self.last_layer)
+        return self.run_variants([self.graph.nodes[sender].layer for sender in self.senders], self.last_layer)
 
     def attention(self, layer: int, resid: Stream, end_only: bool) -> Stream:
-        reaching = self._count(layer * self.per_layer)
+        own = self.graph.head_span(layer)
+        reaching = self._count(own.start)
         if reaching and (names := [name for name in "qkv" if (layer, name) in self.sites]):
             x = self.weights.blocks[layer].attention_norm(resid[:, :reaching])
             for name in names:
                 self.received[layer, name] = self.heads_of(layer, name, x)[:, :, 0, self.sites[layer, name]]
         output = super().attention(layer, resid, end_only) if self.hold == "nothing" else self._held(layer, "o", resid)
-        return self._swap(output, layer * self.per_layer, self.weights.heads)
+        return self._swap(output, own)
 
     def mlp(self, layer: int, resid: Stream) -> Stream:
-        own = (layer + 1) * self.per_layer - 1
-        if (layer, "mlp") in self.sites and (reaching := self._count(own)):
+        own = self.graph.mlp_span(layer)
+        if (layer, "mlp") in self.sites and (reaching := self._count(own.start)):
             self.received[layer, "mlp"] = resid[:, :reaching, 0]
         unread = bool(self.sites) and layer == self.last_layer
         output = self._held(layer, "down", resid) if self.hold == "all" or unread else super().mlp(layer, resid)
-        return self._swap(output, own, 1)
+        return self._swap(output, own)
 
     def _count(self, stop: int) -> int:
         """How many of this tile's senders come before sender number `stop`."""
@@ -132,14 +142,20 @@ class _SenderPass(Pass):
     def _held(self, layer: int, name: str, like: Stream) -> Stream:
         return self.baseline[layer, name].expand_as(like).clone()
 
-    def _swap(self, output: Stream, first: int, count: int) -> Stream:
-        """Give senders `first` to `first + count` their corrupted output, each in its own variant."""
-        start, stop = self._count(first), self._count(first + count)
+    def _swap(self, output: Stream, senders: range) -> Stream:
+        """Give these senders their corrupted output, each in its own variant."""
+        start, stop = self._count(senders.start), self._count(senders.stop)
         output[:, start:stop, 0] += self.changes[:, self.senders.start + start : self.senders.start + stop]
         return output
 
 
 class _ReceiverPass(Pass):
+    """Step 3: variant i is the clean run, in which the receivers read at p what they read in step 2 for sender i.
+
+    Nothing is held here, so whatever the receivers then write goes on through all later heads and MLPs. A receiver
+    reads the recorded input even if an earlier receiver has changed the stream beneath it.
+    """
+
     baseline: Trace
 
     def __init__(self, window: Window, clean: Trace, sites: Sites, received: Received) -> None:

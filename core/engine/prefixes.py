@@ -37,23 +37,23 @@ class _PrefixPass(Pass):
         weights = self.weights
         shape = (len(weights.blocks), 2, weights.kv_heads)
         self.found = [torch.empty(*shape, len(prompt), weights.d_head, device=weights.device) for prompt in prompts]
-        # A tree of the prompts: a node is its parent and a token. `sources` has each node's first place in the batch.
+        # A tree of the prompts: a node is its parent and a token. `sources` has each node's first column in the batch.
         nodes: dict[tuple[int, int], int] = {}
         sources: list[int] = []
-        places: list[int] = []
+        node_of: list[int] = []
         for prompt, padding in zip(prompts, window.padding, strict=True):
-            places += [0] * padding
+            node_of += [0] * padding
             node = -1
             for token in prompt:
                 node = nodes.setdefault((node, token), len(nodes))
                 if node == len(sources):
-                    sources.append(len(places))
-                places.append(node)
-        self.sources, self.places = (torch.tensor(listed, device=weights.device) for listed in (sources, places))
+                    sources.append(len(node_of))
+                node_of.append(node)
+        self.sources, self.node_of = (torch.tensor(listed, device=weights.device) for listed in (sources, node_of))
 
     def _once_a_node(self, compute: Callable[[Stream], Stream], x: Stream) -> Stream:
         distinct = compute(x.flatten(0, 2).index_select(0, self.sources)[None, None])
-        return distinct[0, 0].index_select(0, self.places).unflatten(0, x.shape[:3])
+        return distinct[0, 0].index_select(0, self.node_of).unflatten(0, x.shape[:3])
 
     def project(self, layer: int, name: str, x: Stream) -> Stream:
         multiply = partial(super().project, layer, name)

@@ -11,7 +11,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from ..edits import Edit
+from ..graph import Graph
+from ..measurements.edits import Edit
 from ..tasks.dataset import ASKED, RIGHT, WRONG
 from .batch import LOGIT_ROWS, Batch
 from .editing import EditedPass, Means
@@ -104,7 +105,7 @@ def attribute(batch: Batch, edits: Sequence[Edit], means: Means) -> Arrays:
     attention = torch.cat(run.seen, dim=1)
     right, wrong = (attention * batch.mask(methodcaller("find", name))[:, None] for name in (RIGHT, WRONG))
     return {
-        "parts": torch.cat([heads, read("down")[..., None]], dim=-1).flatten(1),
+        "parts": torch.cat(Graph.interleave(heads.unbind(1), read("down").split(1, dim=1)), dim=1),
         "bias": read("o") - heads.sum(-1),
         "start": read("resid")[:, 0] + norm_bias,
         "total": (weights.final_norm(final) * batch.direction).sum(-1),

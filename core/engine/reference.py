@@ -13,9 +13,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ..components import Component, Receiver
-from ..edits import Edit
+from ..graph import Input, Node
 from ..measurements import Patch
+from ..measurements.edits import Edit
 from ..tasks.dataset import EVERYWHERE, TokenPair
 
 Hook = tuple[str, Callable[..., Tensor]]
@@ -73,7 +73,7 @@ class Reference:
 
         return self.bridge.run_with_hooks(tokens, fwd_hooks=[*hooks, *map(recorder, record)]), recorded
 
-    def change(self, patch: Patch, sender: Component) -> Float[Tensor, " pair"]:
+    def change(self, patch: Patch, sender: Node) -> Float[Tensor, " pair"]:
         """The patched metric minus the clean one."""
         at = (torch.arange(len(self.pairs)), torch.tensor([pair.find(patch.position)[0] for pair in self.pairs]))
         held = {"heads": (_heads,), "all": (_heads, _mlp), "nothing": ()}[patch.hold]
@@ -90,22 +90,22 @@ class Reference:
         logits = self._run(self.tokens, [_overwrite(name, where, received) for name, where in sites])[0]
         return metric(logits, self.pairs) - self.clean_metric
 
-    def _site(self, receiver: Receiver, at: tuple[Tensor, Tensor]) -> tuple[str, tuple[Any, ...]]:
-        layer, head, config = receiver.component.layer, receiver.component.head, self.bridge.cfg
+    def _site(self, receiver: Input, at: tuple[Tensor, Tensor]) -> tuple[str, tuple[Any, ...]]:
+        layer, head, config = receiver.owner.layer, receiver.owner.head, self.bridge.cfg
         if head is None:
             return f"blocks.{layer}.ln2.hook_out", at
-        if receiver.input != "q":
+        if receiver.kind != "q":
             head //= config.n_heads // (config.n_key_value_heads or config.n_heads)
-        return f"blocks.{layer}.attn.hook_{receiver.input}", (*at, head)
+        return f"blocks.{layer}.attn.hook_{receiver.kind}", (*at, head)
 
     def edited_logits(
         self, edits: Sequence[Edit], everyone: Sequence[Reference] = ()
     ) -> Float[Tensor, "pair token vocabulary"]:
         """`everyone` holds the pairs that a mean is taken over."""
-        hooks = [self._edit(edit, Component.parse(head), everyone or [self]) for edit in edits for head in edit.heads]
+        hooks = [self._edit(edit, head, everyone or [self]) for edit in edits for head in edit.heads]
         return self._run(self.tokens, hooks)[0]
 
-    def _edit(self, edit: Edit, head: Component, everyone: Sequence[Reference]) -> Hook:
+    def _edit(self, edit: Edit, head: Node, everyone: Sequence[Reference]) -> Hook:
         name = _heads(head.layer)
 
         def attention(pattern: Tensor, hook: Any) -> Tensor:

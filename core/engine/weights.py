@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from ..components import Receiver
 from ..errors import InputError
+from ..graph import Input
 from ..models import ModelInfo
 from .budget import Budget
 from .linear import Linear
@@ -75,9 +75,7 @@ class Weights:
             raise InputError(f"{info.title} uses the activation '{config.act_fn}', which is not supported.")
         self.info, self.device, self.bfloat16 = info, device, False
         self.budget = Budget()
-        self.heads: int = config.n_heads
-        self.kv_heads: int = config.n_key_value_heads or config.n_heads
-        self.d_head: int = config.d_head
+        self.heads, self.kv_heads, self.d_head = info.heads, info.kv_heads, info.d_head
         self.activation = ACTIVATIONS[config.act_fn]
 
         def own(tensor: Tensor) -> Tensor:
@@ -121,7 +119,7 @@ class Weights:
             self.position_embedding = own(bridge.pos_embed.weight)
 
     def fit_budget(self) -> None:
-        self.budget = Budget.for_device(self.device, len(self.blocks), self.embedding.shape[1])
+        self.budget = Budget.for_device(self.device, self.info.layers, self.info.width)
 
     def add_bfloat16(self) -> None:
         """From now on, differences from a baseline are multiplied in bfloat16."""
@@ -131,14 +129,14 @@ class Weights:
                 linear.add_bfloat16()
 
     def embed(
-        self, tokens: Int[Tensor, "pair token"], places: Int[Tensor, "pair token"]
+        self, tokens: Int[Tensor, "pair token"], indices: Int[Tensor, "pair token"]
     ) -> Float[Tensor, "pair token d"]:
         embedded = self.embedding[tokens]
-        return embedded if self.position_embedding is None else embedded + self.position_embedding[places]
+        return embedded if self.position_embedding is None else embedded + self.position_embedding[indices]
 
-    def slot(self, receiver: Receiver) -> int:
+    def slot(self, receiver: Input) -> int:
         """With grouped-query attention, k and v belong to the group that the head reads."""
-        return (receiver.component.head or 0) // (self.heads // self.kv_heads if receiver.input in ("k", "v") else 1)
+        return (receiver.owner.head or 0) // (self.heads // self.kv_heads if receiver.kind in ("k", "v") else 1)
 
     def head_outputs(self, layer: int, z: Float[Tensor, "*rows head d_head"]) -> Float[Tensor, "*rows head d"]:
         """What each head adds to the residual stream."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..analysis import accuracy
+from ..analysis.words import plural, sentences
 from ..charts import plots
 from ..charts.style import BLUE, GREY, ORANGE, task_colour
 from ..measurements import Evaluate
@@ -65,8 +66,10 @@ def pairs(study: Study, mistakes_only: bool = False) -> Figure:
     table = accuracy.pair_table(study.get(Evaluate()))
     mistakes = table[~table["correct"]]
     return Figure(
-        f"The model's top token is wrong on {len(mistakes):,} of {len(table):,} pairs."
-        + " Show all pairs to see its answers." * (mistakes_only and mistakes.empty),
+        sentences(
+            f"The model's top token is wrong on {len(mistakes):,} of {plural(len(table), 'pair')}.",
+            "Show all pairs to see its answers." if mistakes_only and mistakes.empty else None,
+        ),
         (mistakes if mistakes_only else table).sort_values("pair"),
         None,
         f"{on_pairs(len(table), study)}.",

@@ -11,11 +11,12 @@ from typing import Any, ParamSpec
 
 import pandas as pd
 
+from ..charts import render
 from ..charts.style import Chart
-from ..glossary import terms_in
-from ..mentions import plain
 from ..study import Study
 from ..tasks import TASKS
+from .glossary import terms_in
+from .mentions import plain
 
 P = ParamSpec("P")
 WORK_FILE = "circuit-reuse-work.json"
@@ -75,8 +76,8 @@ class Figure:
         """Python that computes this figure."""
         classes = {type(part).__name__ for part in self._ingredients if dataclasses.is_dataclass(part)} - {"Study"}
         own = any(not study.task.built_in for study in self.studies)
-        names = ", ".join(sorted({*classes, "figures", "open_study", *["open_work"] * own}))
-        work = f'work = open_work("{WORK_FILE}")  # From "Save and share" in the sidebar.\n' * own
+        names = ", ".join(sorted({*classes, "figures", "open_study", *(["open_work"] if own else [])}))
+        work = f'work = open_work("{WORK_FILE}")  # From "Save and share" in the sidebar.\n' if own else ""
         return f"from circuit_reuse.core import {names}\n\n{work}figure = {self.call}\nprint(figure.table)\n"
 
     @property
@@ -92,9 +93,7 @@ class Figure:
     def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
         if self.chart is None:
             return {"text/html": self.table.to_html(), "text/plain": self.sentence}
-        from ..sharing.export import to_svg
-
-        return {"image/svg+xml": to_svg(self), "text/plain": self.sentence}
+        return {"image/svg+xml": render.svg(self.spec, list(self.settings.values())), "text/plain": self.sentence}
 
 
 def figure(make: Callable[P, Figure]) -> Callable[P, Figure]:
@@ -140,5 +139,5 @@ def _literal(value: Any) -> str:
     if dataclasses.is_dataclass(value):
         return f"{type(value).__name__}({', '.join(f'{name}={_literal(v)}' for name, v in _fields(value).items())})"
     if isinstance(value, tuple | list):
-        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(_literal, value))}{',' if len(value) == 1 else ''})"
     return repr(value)

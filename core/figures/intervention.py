@@ -7,12 +7,12 @@ import pandas as pd
 from ..analysis import accuracy, attribution, intervention, repair
 from ..charts import maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
-from ..edits import Edit
 from ..measurements import Evaluate
-from ..mentions import mention
+from ..measurements.edits import Edit
 from ..study import Study
 from ..tasks.dataset import RIGHT, WRONG
 from .figure import Figure, figure, on_pairs
+from .mentions import mention
 
 Edits = tuple[Edit, ...]
 BEFORE_AFTER = {"before": GREY, "after": BLUE}
@@ -44,7 +44,7 @@ def edit_accuracy(study: Study, edits: Edits) -> Figure:
             domain=(0, 100),
             row_height=34,
         ),
-        f"{'; '.join(edit.marked for edit in edits)}. {on_pairs(len(outcome.after), study)}; 95% intervals.",
+        f"{'; '.join(edit.describe(mention) for edit in edits)}. {on_pairs(len(outcome.after), study)}; 95% intervals.",
         TOLD if intervention.is_told_the_answer(edits) else None,
     )
 
@@ -69,16 +69,14 @@ def edit_control(study: Study, edits: Edits) -> Figure:
 def changed_pairs(study: Study, edits: Edits) -> Figure:
     outcome = intervention.outcome(study, edits)
     table = outcome.changed_pairs()
-    advice = " Try more heads, or heads with a larger effect on Path Patching." * table.empty
+    advice = " Try more heads, or heads with a larger effect on Path Patching." if table.empty else ""
     return Figure(f"{_tally(outcome)}.{advice}", table, None, f"{on_pairs(len(outcome.after), study)}.")
 
 
 @figure
 def preset_accuracies(study: Study) -> Figure:
     """All of the paper's edits side by side."""
-    conditions = {"No edit": Evaluate()} | {
-        name: Evaluate((edit,)) for name, edit in intervention.presets(study).items()
-    }
+    conditions = {"No edit": Evaluate()} | {name: Evaluate((edit,)) for name, edit in study.preset.edits.items()}
     table = intervention.accuracy_table(dict(zip(conditions, study.get_all(list(conditions.values())), strict=True)))
     worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
     return Figure(
@@ -111,7 +109,7 @@ def movers(study: Study, edits: Edits, quantity: str) -> Figure:
             side_by_side=True,
         ),
         f"n = {len(found.before):,} pairs that were right before."
-        + " The top option is the more attended one." * (quantity == "to_wrong"),
+        + (" The top option is the more attended one." if quantity == "to_wrong" else ""),
     )
 
 

@@ -8,15 +8,14 @@ import pandas as pd
 from ..analysis import accuracy, causal, scale
 from ..analysis import overlap as measures
 from ..analysis.comparison import Comparison, circuit_of
-from ..analysis.overlap import DRAWS, PAPER_PERCENT, Overlap
+from ..analysis.overlap import DRAWS, USUAL_PERCENT, Overlap
 from ..analysis.roles import NO_ROLE, role_of, roles
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colours
 from ..measurements import Evaluate
-from ..mentions import mention
 from ..study import Study
-from ..tasks import COLORED_OBJECTS, IOI, PAPER_TASKS
 from .figure import Figure, figure
+from .mentions import mention
 
 
 def _note(overlap: Overlap) -> str:
@@ -88,13 +87,6 @@ def overlap_counts(comparison: Comparison) -> Figure:
         f"The same circuits overlap by {overlap.jaccard:.0%} as intersection over union, "
         f"and by {overlap.containment:.0%} of the smaller one."
     )
-    if overlap.papers_count is not None:
-        counts["counted the paper's way"] = (overlap.papers_count, union)
-        sentence += (
-            " The paper's 78% seems to count every head of the union as shared except seven that it calls "
-            f"task-specific, which gives {overlap.papers_count / union:.0%} here. "
-            "The strict figure counts a head only if it is near the top in both tasks."
-        )
     table = pd.DataFrame(
         [(f"{name}: {k}/{n}", 100 * k / n) for name, (k, n) in counts.items()], columns=["label", "value"]
     )
@@ -189,9 +181,9 @@ def overlap_by_role(comparison: Comparison) -> Figure:
 
 
 @figure
-def task_matrix(study: Study, percent: float = PAPER_PERCENT, mlps: bool = False) -> Figure:
-    """The standard circuits of the paper's four tasks, each against each."""
-    found = [circuit_of(study.on(task), mlps=mlps) for task in PAPER_TASKS if study.on(task).is_expressible]
+def task_matrix(study: Study, percent: float = USUAL_PERCENT, mlps: bool = False) -> Figure:
+    """The standard circuits of the catalogue's tasks, each against each."""
+    found = [circuit_of(one, mlps=mlps) for one in study.peers]
     table = measures.matrix(found, percent)
     top = table[table["a"] != table["b"]].sort_values("overlap", ascending=False, kind="stable").iloc[0]
     return Figure(
@@ -239,15 +231,10 @@ def transfer(comparison: Comparison) -> Figure:
 
 @figure
 def top_heads(study: Study) -> Figure:
-    """The ten heads with the largest effect on the logits, for Colored Objects and IOI."""
-    table = scale.top_heads(study.lab, study.model.name)
-    unable = [task.title for task in (COLORED_OBJECTS, IOI) if accuracy.inability(study.on(task).get(Evaluate()))]
-    labels = (
-        table["task"].str.replace("Colored Objects", "Colors")
-        + " "
-        + table["component"]
-        + np.where(table["shared"], " ★", "")
-    )
+    """The ten heads with the largest effect on the logits, in each task of the main comparison."""
+    table = scale.top_heads(study)
+    unable = [one.task.title for one in study.main_pair if accuracy.inability(one.get(Evaluate()))]
+    labels = table["task"] + " " + table["component"] + np.where(table["shared"], " ★", "")
     shown = table[["component", "task"]].assign(label=labels, value=table["effect"], series=table["role"])
     colours = {role: colour for role, colour in ROLE_COLOURS.items() if role in set(table["role"])}
     return Figure(

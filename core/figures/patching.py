@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..analysis import circuits, tracing
-from ..analysis.circuits import Trail
+from ..analysis import tracing, trails
 from ..analysis.roles import role_of
 from ..analysis.sweep import Sweep
+from ..analysis.trails import Trail
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
 from ..measurements import Patch
-from ..mentions import mention
 from ..study import Study
 from .figure import Figure, figure, on_pairs
+from .mentions import mention
 
 
 @figure
@@ -32,7 +32,7 @@ def effects(study: Study, patch: Patch) -> Figure:
         table,
         maps.head_map(table, colour, {"effect": "Effect", "low": "95% from", "high": "95% to"}, no_path="effect"),
         f"{on_pairs(len(sweep), study)}; {sweep.unit}. Blue helps: the score falls when it is corrupted."
-        + " A dot means no path." * bool(table["effect"].isna().any()),
+        + (" A dot means no path." if table["effect"].isna().any() else ""),
         sweep.caveat,
     )
 
@@ -63,7 +63,7 @@ def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
     """What patching one sender does to one pair's score."""
     sweep = Sweep(study.get_for_pair(patch, index))
     clean, corrupted = float(sweep.result["clean"][0]), float(sweep.result["corrupted"][0])
-    change = float(sweep.changes[0, study.model.components.index(study.model.find(sender))])
+    change = float(sweep.changes[0, study.model.graph.index(sender)])
     patched = f"clean, {sender} swapped"
     colours = {"clean prompt": BLUE, patched: GREY, "corrupted prompt": ORANGE}
     table = pd.DataFrame({"label": list(colours), "value": [clean, clean + change, corrupted]})
@@ -94,8 +94,8 @@ def _diagram(table: pd.DataFrame, sweeps: list[Sweep], sentence: str, note: str)
 @figure
 def circuit(study: Study, trail: Trail) -> Figure:
     """The trail's receivers, and each step's largest senders."""
-    sweeps = circuits.sweeps(study, trail)
-    table = circuits.trail_table(sweeps, [list(sweep.ranking(5).index) for sweep in sweeps])
+    sweeps = trails.sweeps(study, trail)
+    table = trails.trail_table(sweeps, [list(sweep.ranking(5).index) for sweep in sweeps])
     sentence = f"The circuit so far: {table['component'].nunique()} components."
     return _diagram(table, sweeps, sentence, "Each step's top five")
 
@@ -104,8 +104,8 @@ def circuit(study: Study, trail: Trail) -> Figure:
 def traced_circuit(study: Study) -> Figure:
     """The circuit that automatic tracing finds, with roles and faithfulness."""
     traced = tracing.trace(study)
-    sweeps = circuits.sweeps(traced.study, traced.trail)
-    table = circuits.trail_table(sweeps, [tracing.clear_senders(sweep) for sweep in sweeps])
+    sweeps = trails.sweeps(traced.study, traced.trail)
+    table = trails.trail_table(sweeps, [tracing.clear_senders(sweep) for sweep in sweeps])
     return _diagram(
         table.assign(role=role_of(study, table["component"])),
         sweeps,

@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
-from ..analysis import accuracy, attribution, circuits, heads
+from ..analysis import accuracy, attribution, heads, trails
 from ..analysis import roles as rules
 from ..analysis.sweep import Sweep
+from ..analysis.words import listed
 from ..charts import maps, plots
-from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colour, task_colours
+from ..charts.style import BLUE, GREEN, GREY, ORANGE, ROLE_COLOURS, task_colour, task_colours
 from ..errors import InputError
 from ..measurements import Attribute, Patch
-from ..mentions import mention
 from ..study import Study
-from ..tasks import PAPER_TASKS
 from ..tasks.dataset import END, RIGHT, WRONG
+from ..tasks.probe import PROBE
 from .figure import Figure, figure, on_pairs
+from .mentions import mention
 
 
 def _sample_note(study: Study) -> str:
     return on_pairs(len(study.at_most(heads.CARD_PAIRS).dataset), study)
+
+
+def compare_roles(head: str, role_by_task: Mapping[str, str]) -> str:
+    """Whether the head does the same on each task, in a sentence with the head marked."""
+    tasks: dict[str, list[str]] = {}
+    for task, role in role_by_task.items():
+        tasks.setdefault(role, []).append(task)
+    each = "; ".join(f"{role} on {listed(titles)}" for role, titles in tasks.items())
+    if set(tasks) == {rules.NO_ROLE}:
+        return f"{mention(head)} has {each}."
+    return f"The role of {mention(head)} {'is the same' if len(tasks) == 1 else 'depends on the task'}: {each}."
 
 
 @figure
@@ -56,7 +70,7 @@ def find_heads(study: Study, role: str) -> Figure:
     found = table.loc[table["role"] == role, [score]].sort_values(score, key=np.abs, ascending=False).reset_index()
     shown = found.rename(columns={score: "value"}).assign(label=found["component"])
     subject = {0: "No head has", 1: "One head has"}.get(len(found), f"{len(found)} heads have")
-    advice = " Try another task, or colour the map by a score." * found.empty
+    advice = " Try another task, or colour the map by a score." if found.empty else ""
     return Figure(
         f"{subject} the role “{role}” on {study.task.title}: a head that {rules.MEANINGS[role]}.{advice}",
         found,
@@ -98,7 +112,7 @@ def attention_and_writing(study: Study, head: str, position: str = END) -> Figur
     table = heads.attention_and_writing(result, head)
     r = heads.writing_trend(table)
     trend = "shows no clear trend for" if abs(r) < heads.CLEAR_TREND else "promotes" if r > 0 else "demotes"
-    palette = {RIGHT: BLUE, WRONG: ORANGE, "S1": "#e6b800", "LABEL": "#009e73"}
+    palette = {RIGHT: BLUE, WRONG: ORANGE} | dict.fromkeys(study.task.watched, GREEN)
     colours = {name: palette.get(name, GREY) for name in table["position"].unique()}
     return Figure(
         f"On {study.task.title}, {mention(head)} {trend} the tokens that it attends to (r\u00a0=\u00a0{r:.2f}).",
@@ -142,7 +156,7 @@ def head_effects(study: Study, head: str, *others: Study) -> Figure:
     """The head's effect in each standard stage, and its direct attribution. Other tasks share the scale."""
     tables, direct, sizes = [], [], []
     for one in (study, *others):
-        sweeps, written = circuits.sweeps(one), one.get(Attribute())
+        sweeps, written = trails.sweeps(one), one.get(Attribute())
         effects = {f"to {sweep.target}": sweep.estimate(head) for sweep in sweeps if sweep.in_percent}
         tables.append(accuracy.estimates(effects).dropna(subset="value").assign(series=one.task.title))
         direct.append(f"{attribution.of_head(written, head):+.2f} on {one.task.title}")
@@ -150,7 +164,7 @@ def head_effects(study: Study, head: str, *others: Study) -> Figure:
     table, colours = pd.concat(tables, ignore_index=True), task_colours(one.task.title for one in (study, *others))
     return Figure(
         f"{mention(head)} adds {' and '.join(direct)} directly to the logit difference."
-        + " No stage gives a percentage for it; see Path Patching for raw changes." * table.empty,
+        + (" No stage gives a percentage for it; see Path Patching for raw changes." if table.empty else ""),
         table,
         plots.bars(table, "Patching effect (%); negative helps", colours, side_by_side=True, row_height=34),
         f"{'; '.join(sizes)}. Stages with no path are left out.",
@@ -159,8 +173,8 @@ def head_effects(study: Study, head: str, *others: Study) -> Figure:
 
 @figure
 def head_across_tasks(study: Study, head: str) -> Figure:
-    """The head's role and its effect on the logits, in each of the paper's tasks and in this one."""
-    studies = [study.on(task) for task in dict.fromkeys((*PAPER_TASKS, study.task)) if study.on(task).is_expressible]
+    """The head's role and its effect on the logits, in each of the catalogue's tasks and in this one."""
+    studies = list({one.task.key: one for one in (*study.peers, study)}.values())
     verdicts = {one.task.title: rules.verdict(one, head).label for one in studies}
     sweeps = {one.task.title: Sweep(one.at_most(heads.CARD_PAIRS).get(Patch())) for one in studies}
     table = accuracy.estimates({title: sweep.estimate(head) for title, sweep in sweeps.items() if sweep.in_percent})
@@ -168,7 +182,7 @@ def head_across_tasks(study: Study, head: str) -> Figure:
     shown = table.assign(label=table["label"] + ": " + table["role"])
     sizes = " or ".join(dict.fromkeys(f"{len(sweep):,}" for sweep in sweeps.values()))
     return Figure(
-        rules.compare(head, verdicts),
+        compare_roles(head, verdicts),
         table,
         plots.bars(
             shown, "Effect on the logits (%); negative helps", task_colours(sweeps), legend=False, row_height=40
@@ -181,7 +195,7 @@ def head_across_tasks(study: Study, head: str) -> Figure:
 @figure
 def head_scores(study: Study, head: str) -> Figure:
     """What the head can do, whatever the task."""
-    row = rules.roles(study).iloc[heads.head_index(study.model, head)]
+    row = rules.roles(study).iloc[study.model.graph.head_index(head)]
     names = ("copy", "negative_copy", "induction", "duplicate_token", "previous_token")
     table = pd.DataFrame(
         {"label": [rules.SCORES[name] for name in names], "value": row[list(names)].astype(float).to_numpy()}
@@ -193,8 +207,8 @@ def head_scores(study: Study, head: str) -> Figure:
         table,
         plots.bars(table, "Score (%)", GREY, domain=(0, 100)),
         "Copying: how often a name put through the head comes out in its top five tokens "
-        f"({2 * rules.PROBE_PAIRS} names). "
-        f"Patterns: {rules.PROBE_PAIRS} random texts said twice, where induction and duplicate scores can reach 49%.",
+        f"({2 * PROBE.size} names). "
+        f"Patterns: {PROBE.size} random texts said twice, where induction and duplicate scores can reach 49%.",
     )
 
 

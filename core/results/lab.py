@@ -19,19 +19,12 @@ from ..tasks.dataset import Dataset, TokenPair
 from ..tasks.pairs import Task
 from ..tasks.tokenise import tokenise
 from . import shipped
+from .driver import Driver, NotComputedError
 from .runner import ACTIVATION_BYTES, Runner
 from .store import Store, user_cache
 
 T = TypeVar("T")
 Compute = Callable[[Sequence[Request]], None]
-
-
-class NotComputedError(Exception):
-    """Raised by a lab that only reads. Compute the requests, then ask again."""
-
-    def __init__(self, requests: Sequence[Request]) -> None:
-        super().__init__(f"{len(requests)} results are not stored.")
-        self.requests = requests
 
 
 def _memo(size: int) -> Callable[..., Any]:
@@ -77,16 +70,18 @@ class Lab:
         return dataset if n is None else dataset.first(n)
 
     def results(self, requests: Sequence[Request]) -> list[Result]:
-        # A damaged shard shows only when it is read, and another process may be joining shards: hence a retry.
-        for _ in range(3):
-            stored = [self.store.read(request) for request in requests]
-            missing = [r for r, result in zip(requests, stored, strict=True) if len(result or ()) < len(r.dataset)]
-            if not missing:
-                return [result for result in stored if result]
-            if (compute := self.compute) is None:
-                raise NotComputedError(missing)
+        if (compute := self.compute) is None:
+            return self._read(requests)
+        driver = Driver([partial(self._read, requests)])
+        for missing in driver:
             self.with_files(partial(compute, missing))
-        raise InputError("The results do not fit in the cache. Use fewer pairs.")
+        return driver.values[0]
+
+    def _read(self, requests: Sequence[Request]) -> list[Result]:
+        stored = [self.store.read(request) for request in requests]
+        if missing := [r for r, result in zip(requests, stored, strict=True) if len(result or ()) < len(r.dataset)]:
+            raise NotComputedError(missing)
+        return [result for result in stored if result]
 
     def with_files(self, work: Callable[[], T]) -> T:
         """Do work that needs models' files, downloading them first if this lab may."""
@@ -97,7 +92,7 @@ class Lab:
             except NotDownloadedError as absent:
                 if self.compute is None or absent.name in fetched:
                     raise
-                from ..download import download
+                from ..models.download import download
 
                 started = time.perf_counter()
                 download(absent.name, absent.revision)

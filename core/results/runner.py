@@ -95,10 +95,9 @@ class Runner:
                 self.store.tidy(request)
 
     def _block_size(self, dataset: Dataset) -> int:
-        """As many pairs as the cache of activations holds, taking heads to be 64 wide as most are."""
+        """As many pairs as the cache of activations holds."""
         tokens = max(len(pair.clean) for pair in dataset.pairs)
-        pair_bytes = tokens * dataset.model.layers * dataset.model.heads * 64 * 2 * 4
-        return max(1, min(BLOCK_PAIRS, self.activation_bytes // pair_bytes))
+        return max(1, min(BLOCK_PAIRS, self.activation_bytes // dataset.model.cache_bytes(tokens)))
 
     def _compute(self, request: Request, pairs: list[TokenPair]) -> Iterator[None]:
         try:

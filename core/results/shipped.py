@@ -6,13 +6,14 @@ import gzip
 import json
 import logging
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 
 from ..models import ModelInfo
 from ..tasks import TASKS
 from ..tasks.dataset import Dataset, TokenPair
 from ..tasks.pairs import Task
+from ..tasks.probe import PROBE
 from .store import FORMAT, model_slug, write_atomically
 
 SHIPPED = Path(__file__).resolve().parents[2] / "cache"
@@ -42,7 +43,9 @@ def _settings(task: Task) -> dict[str, object]:
 
 
 def read_models(root: Path) -> dict[str, ModelInfo]:
-    return {entry["name"]: ModelInfo(**entry) for entry in _read(root / "manifest.json").get("models", [])}
+    """An entry that lacks part of the shape is passed over, and is read from the model's own files when needed."""
+    entries, needed = _read(root / "manifest.json").get("models", []), {field.name for field in fields(ModelInfo)}
+    return {entry["name"]: ModelInfo(**entry) for entry in entries if set(entry) == needed}
 
 
 def write_model(root: Path, model: ModelInfo) -> None:
@@ -53,7 +56,7 @@ def write_model(root: Path, model: ModelInfo) -> None:
 
 def read_dataset(root: Path, model: ModelInfo, task: Task) -> Dataset | None:
     """Only for a built-in task just as it is defined: another BOS setting or metric gives other pairs."""
-    defined = TASKS.get(task.key)
+    defined = {**TASKS, PROBE.key: PROBE}.get(task.key)
     if not defined or defined != task or defined.generate is not task.generate:
         return None
     content = _read(_pairs_path(root, model, task))

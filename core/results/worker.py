@@ -1,7 +1,7 @@
 """One background thread that owns the model and shares it between visitors' jobs, a short step at a time.
 
-A job is any function that reads results. The worker calls it, computes what it found missing, and calls it
-again until it returns. Pages call the same function once the job is over, so a job has no value to lose.
+A job is any function that reads results. The worker drives it until it returns.
+Pages call the same function once the job is over, so a job has no value to lose.
 """
 
 from __future__ import annotations
@@ -10,13 +10,12 @@ import atexit
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from ..errors import InputError
 from ..models import ModelInfo, NotDownloadedError
-from .lab import NotComputedError
+from .driver import Driver
 from .runner import Progress, Runner
 
 MAX_JOBS = 32
@@ -172,17 +171,8 @@ class Worker:
             job.steps = None
 
     def _steps(self, job: Job) -> Iterator[None]:
-        attempts: Counter[tuple[str, str]] = Counter()
-        while True:
-            try:
-                job.work()
-                return
-            except NotComputedError as missing:
-                job.model = missing.requests[0].dataset.model
-                requests = [request for request in missing.requests if request.dataset.model == job.model]
-            attempts.update({(request.key, request.dataset.key) for request in requests})
-            if max(attempts.values()) > 3:
-                raise InputError("The results do not fit in the cache. Use fewer pairs.")
+        for requests in Driver([job.work]):
+            job.model = requests[0].dataset.model
             job.model.require_files()
             yield
             for progress in self.runner.steps(requests):

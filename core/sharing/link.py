@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..components import Component
-from ..edits import Edit
 from ..errors import InputError
+from ..graph import Node
 from ..measurements import Patch
+from ..measurements.edits import Edit
 from ..models import SHORT_NAMES, full_name
-from ..paper import STAGES
 from ..tasks import task_named
-from ..tasks.pairs import MAX_PAIRS, Task
+from ..tasks.pairs import MAX_PAIRS
 from .work import MAX_STEPS, Work
 
 KEYS = ("model", "task", "other", "n", "bos", "head", "trail", "step", "edits")
@@ -26,7 +25,12 @@ _SHORT = {full: short for short, full in SHORT_NAMES.items()}
 
 def write_trail(trail: Sequence[Patch]) -> str:
     """`logits@END;15.14.q,16.15.q@END@all`: receivers, position and, unless it is the usual, what is held."""
-    return ";".join("@".join([",".join(p.receivers), p.position, *[p.hold] * (p.hold != "heads")]) for p in trail)
+
+    def write(step: Patch) -> str:
+        usual = f"{','.join(step.receivers)}@{step.position}"
+        return usual if step.hold == "heads" else f"{usual}@{step.hold}"
+
+    return ";".join(map(write, trail))
 
 
 def read_trail(text: str) -> tuple[Patch, ...]:
@@ -40,10 +44,8 @@ def write_edits(edits: Sequence[Edit]) -> str:
     """`force:12.3,19.1:WRONG:END:0.5`: kind, heads, targets, place and, if need be, strength and `renormalise`."""
 
     def write(edit: Edit) -> str:
-        extras = (
-            [repr(edit.strength), *["renormalise"] * edit.renormalise] if edit.renormalise or edit.strength < 1 else []
-        )
-        return ":".join([edit.kind, ",".join(edit.heads), ",".join(edit.to), edit.at, *extras])
+        parts = [edit.kind, ",".join(edit.heads), ",".join(edit.to), edit.at, repr(edit.strength), "renormalise"]
+        return ":".join(parts[: 6 if edit.renormalise else 5 if edit.strength < 1 else 4])
 
     return ";".join(map(write, edits)) or "none"
 
@@ -74,10 +76,10 @@ def to_query(work: Work) -> dict[str, str]:
         query["bos"] = str(work.bos[work.task]).lower()
     if work.head:
         query["head"] = work.head
-    if work.place in work.trails:
+    if work.scope in work.trails:
         query |= {"trail": write_trail(work.trail), "step": str(work.step + 1)}
-    if work.place in work.edits:
-        query["edits"] = write_edits(work.edits[work.place])
+    if work.scope in work.edits:
+        query["edits"] = write_edits(work.edits[work.scope])
     return query | work.settings
 
 
@@ -85,11 +87,6 @@ def card_query(work: Work, model: str, head: str) -> dict[str, str]:
     """The head's card, open at its first tab, with the visitor's tasks and other settings as they are."""
     kept = {key: value for key, value in to_query(work).items() if key not in ("trail", "step", "edits", "card")}
     return kept | {"model": _SHORT.get(model, model), "head": head}
-
-
-def stage_query(task: Task, number: int) -> dict[str, str]:
-    """The paper's trail for the task, as far as this stage."""
-    return {"task": task.key, "trail": write_trail(list(STAGES[task.key].values())[:number]), "step": str(number)}
 
 
 def _number(text: str, most: int) -> int:
@@ -115,10 +112,10 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
         "other": lambda text: setattr(work, "other", task(text)),
         "n": lambda text: setattr(work, "n", None if text == "auto" else _number(text, MAX_PAIRS)),
         "bos": bos,
-        "head": lambda text: setattr(work, "head", str(Component.parse(text[:40]))),
+        "head": lambda text: setattr(work, "head", Node(text[:40])),
         "trail": lambda text: work.follow(read_trail(text)),
         "step": lambda text: setattr(work, "step", _number(text, len(work.trail)) - 1),
-        "edits": lambda text: work.edits.update({work.place: read_edits(text)}),
+        "edits": lambda text: work.edits.update({work.scope: read_edits(text)}),
     }
     work.settings = {key: query[key][:80] for key in SETTINGS if key in query}
     problems = []

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import FailFast, TypeAdapter, ValidationError
 
-from ..components import Component
-from ..edits import Edit
 from ..errors import InputError
+from ..graph import Node
 from ..measurements import Patch
-from ..models import MEDIUM
-from ..tasks import COLORED_OBJECTS, IOI, TASKS
+from ..measurements.edits import Edit
+from ..models import DEFAULT_MODEL
+from ..tasks import DEFAULT_OTHER, DEFAULT_TASK, TASKS
 from ..tasks.columns import REQUIRED
 from ..tasks.own import own_task
 from ..tasks.pairs import MAX_PAIRS, Pair, Task
@@ -28,27 +28,27 @@ MAX_TASKS = 50
 # Room for several tasks that each came from a file at the limit.
 MAX_WORK_BYTES = 4 * MAX_FILE_BYTES
 # A model's name and a task's key. Trails and edits belong to one of these, so they never carry over to another.
-Place = tuple[str, str]
+Scope = tuple[str, str]
 
 
 @dataclass
 class Work:
-    model: str = MEDIUM
-    task: str = COLORED_OBJECTS.key
-    other: str = IOI.key
+    model: str = DEFAULT_MODEL
+    task: str = DEFAULT_TASK.key
+    other: str = DEFAULT_OTHER.key
     n: int | None = None
     tasks: dict[str, Task] = field(default_factory=dict)
-    trails: dict[Place, tuple[Patch, ...]] = field(default_factory=dict)
-    edits: dict[Place, tuple[Edit, ...]] = field(default_factory=dict)
+    trails: dict[Scope, tuple[Patch, ...]] = field(default_factory=dict)
+    edits: dict[Scope, tuple[Edit, ...]] = field(default_factory=dict)
     heads: dict[str, str] = field(default_factory=dict)
-    steps: dict[Place, int] = field(default_factory=dict)
+    steps: dict[Scope, int] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     # By task, where the visitor has overruled its BOS setting.
     bos: dict[str, bool] = field(default_factory=dict)
     draft: Draft = field(default_factory=Draft)
 
     @property
-    def place(self) -> Place:
+    def scope(self) -> Scope:
         return self.model, self.task
 
     @property
@@ -62,27 +62,27 @@ class Work:
 
     @head.setter
     def head(self, name: str) -> None:
-        if Component.parse(name).head is not None:
+        if Node(name).is_head:
             self.heads[self.model] = name
 
     @property
     def trail(self) -> tuple[Patch, ...]:
-        return self.trails.get(self.place, (Patch(),))
+        return self.trails.get(self.scope, (Patch(),))
 
     @property
     def step(self) -> int:
         """Which step of the trail is in view."""
-        return min(self.steps.get(self.place, MAX_STEPS), len(self.trail) - 1)
+        return min(self.steps.get(self.scope, MAX_STEPS), len(self.trail) - 1)
 
     @step.setter
     def step(self, index: int) -> None:
-        self.steps[self.place] = index
+        self.steps[self.scope] = index
 
     def follow(self, trail: tuple[Patch, ...]) -> None:
         """Make this the trail, and look at its last step."""
         if len(trail) > MAX_STEPS:
             raise InputError(f"A trail has at most {MAX_STEPS} steps.")
-        self.trails[self.place], self.step = trail, len(trail) - 1
+        self.trails[self.scope], self.step = trail, len(trail) - 1
 
     def add_task(self, task: Task) -> Task:
         """Titles label figures, so a second task of one title gets a number."""
@@ -101,9 +101,9 @@ class Work:
         task = self.add_task(task)
         self.bos.pop(key, None)
         self.task, self.other = (task.key if used == key else used for used in (self.task, self.other))
-        for by_place in self._by_place:
-            for model, _ in [place for place in by_place if place[1] == key]:
-                by_place[model, task.key] = by_place.pop((model, key))
+        for by_scope in self._by_scope:
+            for model, _ in [scope for scope in by_scope if scope[1] == key]:
+                by_scope[model, task.key] = by_scope.pop((model, key))
         return task
 
     def remove_task(self, key: str) -> None:
@@ -111,12 +111,12 @@ class Work:
         self.bos.pop(key, None)
         self.task = Work.task if self.task == key else self.task
         self.other = Work.other if self.other == key else self.other
-        for by_place in self._by_place:
-            for place in [place for place in by_place if place[1] == key]:
-                del by_place[place]
+        for by_scope in self._by_scope:
+            for scope in [scope for scope in by_scope if scope[1] == key]:
+                del by_scope[scope]
 
     @property
-    def _by_place(self) -> list[dict[Place, Any]]:
+    def _by_scope(self) -> list[dict[Scope, Any]]:
         return [self.trails, self.edits, self.steps]
 
     def merge(self, opened: Work) -> None:
@@ -232,9 +232,7 @@ def read_work(name: str, content: bytes) -> Work:
         raise InputError(f"{name} is damaged: a trail has 1 to {MAX_STEPS} steps, and a list of edits at most as many.")
     if view.n is not None and not 1 <= view.n <= MAX_PAIRS:
         raise InputError(f"{name} is damaged: the number of pairs must be from 1 to {MAX_PAIRS:,}.")
-    work = Work(
-        view.model, view.task, view.other, view.n, heads={m: str(Component.parse(h)) for m, h in view.heads.items()}
-    )
+    work = Work(view.model, view.task, view.other, view.n, heads={m: Node(h) for m, h in view.heads.items()})
     keys = {}
     for task in saved.tasks:
         # A key is always the hash of the pairs, so a file cannot claim another task's results.

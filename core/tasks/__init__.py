@@ -1,17 +1,19 @@
 """The built-in tasks, users' own pairs, and their tokenisation."""
 
-from ..errors import InputError
 from .colored_objects import COLORED_OBJECTS
 from .greater_than import GREATER_THAN
 from .ioi import IOI, IOI_ABC
-from .pairs import Task
+from .registry import DEFAULT_OTHER, DEFAULT_TASK, TASKS, task_named
 from .world_capitals import WORLD_CAPITALS
 
-PAPER_TASKS = (COLORED_OBJECTS, IOI, GREATER_THAN, WORLD_CAPITALS)
-TASKS = {task.key: task for task in (*PAPER_TASKS, IOI_ABC)}
-
-
-def task_named(key: str) -> Task:
-    if key not in TASKS:
-        raise InputError(f"Unknown task '{key}'. The built-in tasks are {', '.join(TASKS)}.")
-    return TASKS[key]
+__all__ = [
+    "COLORED_OBJECTS",
+    "DEFAULT_OTHER",
+    "DEFAULT_TASK",
+    "GREATER_THAN",
+    "IOI",
+    "IOI_ABC",
+    "TASKS",
+    "WORLD_CAPITALS",
+    "task_named",
+]

@@ -79,6 +79,7 @@ COLORED_OBJECTS = Task(
     generate=generate,
     size=1000,
     recognise=recognise,
+    watched=("LABEL",),
     positions={
         "LABEL": "the answer of the worked example",
         "OBJ1": "the object asked about, in the list",

@@ -76,6 +76,8 @@ IOI = Task(
     generate=partial(generate, new_names=False),
     size=1000,
     positions=POSITIONS,
+    watched=("S1",),
+    earlier_corruption="The task 'IOI, new names' (ioi-abc) differs from the first name on.",
 )
 IOI_ABC = Task(
     key="ioi-abc",
@@ -85,5 +87,6 @@ IOI_ABC = Task(
     generate=partial(generate, new_names=True),
     size=1000,
     positions=POSITIONS,
+    watched=("S1",),
     variant_of=IOI.key,
 )

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import InputError
-from . import TASKS
 from .pairs import MAX_PAIRS, Pair, Task, digest, tidy
+from .registry import TASKS
 from .spelling import read_spelling
 from .template import Template
 
@@ -25,7 +25,7 @@ def own_task(
     """The pairs are validated whenever a model tokenises them, since a row can suit one tokenizer and not another."""
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"There are {len(pairs):,} pairs; the limit is {MAX_PAIRS:,}.")
-    family, annotated = _recognised([replace(pair, clean=tidy(pair.clean)) for pair in pairs])
+    original, annotated = _recognised([replace(pair, clean=tidy(pair.clean)) for pair in pairs])
     spellings = read_spelling(spelling)
     return Task(
         key=_key(pairs, bos, spellings),
@@ -35,7 +35,9 @@ def own_task(
         size=len(pairs),
         bos=bos,
         spelling=spellings,
-        variant_of=family,
+        positions=original.positions if original else {},
+        watched=original.watched if original else (),
+        variant_of=original.key if original else None,
         own_pairs=tuple(pairs),
         template=template,
         skip_bad_rows=skip_bad_rows,
@@ -53,10 +55,10 @@ def _key(pairs: Sequence[Pair], bos: bool | None, spelling: tuple[object, ...]) 
     return f"own-{digest([content, bool(bos), *settings])}"
 
 
-def _recognised(pairs: list[Pair]) -> tuple[str | None, list[Pair]]:
+def _recognised(pairs: list[Pair]) -> tuple[Task | None, list[Pair]]:
     """The built-in task whose form all the pairs have, if any, and the pairs with its positions."""
     for task in TASKS.values():
         if task.recognise and any(found := [None if pair.fault else task.recognise(pair) for pair in pairs]):
             whole = all(known or pair.fault for known, pair in zip(found, pairs, strict=True))
-            return task.key if whole else None, [known or pair for known, pair in zip(found, pairs, strict=True)]
+            return task if whole else None, [known or pair for known, pair in zip(found, pairs, strict=True)]
     return None, pairs

@@ -66,6 +66,10 @@ class Task:
     size: int = field(compare=False)
     # The meaning of each position that its pairs mark.
     positions: dict[str, str] = field(default_factory=dict, compare=False)
+    # The positions, besides the options and DIFF, at which it is worth seeing what a head writes.
+    watched: tuple[str, ...] = field(default=(), compare=False)
+    # Where to turn for patching before DIFF, in a sentence.
+    earlier_corruption: str = field(default="", compare=False)
     metric: Metric = "logit difference"
     # Whether prompts start with the BOS token. None leaves it to the model's tokenizer.
     bos: bool | None = None

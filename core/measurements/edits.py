@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from .components import head_names, split_names
-from .errors import InputError
-from .mentions import mention, plain
-from .tasks.dataset import END, EVERYWHERE, Dataset, TokenPair
+from ..errors import InputError
+from ..graph import Node, read_heads, split_names
+from ..tasks.dataset import END, EVERYWHERE, Dataset, TokenPair
 
 EditKind = Literal["force", "block", "zero", "mean", "corrupted"]
 ATTENTION_KINDS = ("force", "block")
@@ -23,14 +23,14 @@ class Edit:
     """
 
     kind: EditKind
-    heads: tuple[str, ...]
+    heads: tuple[Node, ...]
     to: tuple[str, ...] = ()
     at: str = END
     strength: float = 1.0
     renormalise: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "heads", head_names(self.heads))
+        object.__setattr__(self, "heads", read_heads(self.heads))
         object.__setattr__(self, "to", tuple(sorted({name.upper() for name in split_names(self.to)})))
         object.__setattr__(self, "at", str(self.at).strip().upper())
         object.__setattr__(self, "strength", float(self.strength))
@@ -43,17 +43,15 @@ class Edit:
         if self.kind in ATTENTION_KINDS and not self.to:
             raise InputError(f"Name the positions to {self.kind} attention to.")
         if self.kind not in ATTENTION_KINDS and self.to:
-            raise InputError("An ablation replaces a head's whole output, so it takes no positions to attend to.")
+            raise InputError("An ablation relocated a head's whole output, so it takes no positions to attend to.")
         if self.renormalise and self.kind != "block":
             raise InputError("Only blocked attention can be renormalised.")
 
     def __str__(self) -> str:
-        return plain(self.marked)
+        return self.describe()
 
-    @property
-    def marked(self) -> str:
-        """The edit in words, with its heads marked."""
-        heads = mention(", ".join(self.heads)) if len(self.heads) <= 8 else f"{len(self.heads)} heads"
+    def describe(self, show_heads: Callable[[str], str] = str) -> str:
+        heads = show_heads(", ".join(self.heads)) if len(self.heads) <= 8 else f"{len(self.heads)} heads"
         action = {
             "force": f"Force {heads} onto {', '.join(self.to)}",
             "block": f"Block {heads} from {', '.join(self.to)}",
@@ -61,9 +59,12 @@ class Edit:
             "mean": f"Set {heads} to the mean",
             "corrupted": f"Take {heads} from the corrupted run",
         }[self.kind]
-        place = "everywhere" if self.at == EVERYWHERE else f"at {self.at}"
-        extras = ", renormalised" * self.renormalise + f", strength {self.strength:g}" * (self.strength < 1)
-        return f"{action} {place}{extras}"
+        parts = [f"{action} everywhere" if self.at == EVERYWHERE else f"{action} at {self.at}"]
+        if self.renormalise:
+            parts.append("renormalised")
+        if self.strength < 1:
+            parts.append(f"strength {self.strength:g}")
+        return ", ".join(parts)
 
     def keys(self, pair: TokenPair) -> list[int]:
         """The tokens that attention is forced onto or blocked from."""
@@ -78,21 +79,21 @@ class Edit:
         return [index for index in pair.find(self.at) if index >= earliest]
 
     def check(self, dataset: Dataset) -> None:
-        layers = [dataset.model.find(head).layer for head in self.heads]
-        places = dataset.locate(self.at)
+        layers = [dataset.model.graph.find(head).layer for head in self.heads]
+        located = dataset.locate(self.at)
         for name in self.to:
             dataset.locate(name)
         if self.kind == "corrupted" and not any(map(self.queries, dataset.pairs)):
             raise InputError(f"Both prompts are the same up to {self.at}, so the corrupted run has nothing new there.")
-        at_end = any(len(pair.clean) - 1 in place for pair, place in zip(dataset.pairs, places, strict=True))
+        at_end = any(len(pair.clean) - 1 in tokens for pair, tokens in zip(dataset.pairs, located, strict=True))
         if min(layers) == dataset.model.layers - 1 and not at_end:
             raise InputError(f"What the last layer writes at {self.at} is never read. Edit it at {END}.")
-        for pair, place in zip(dataset.pairs, places, strict=True):
+        for pair, tokens in zip(dataset.pairs, located, strict=True):
             keys = self.keys(pair)
-            if keys and self.at != EVERYWHERE and keys[-1] > place[0]:
+            if keys and self.at != EVERYWHERE and keys[-1] > tokens[0]:
                 raise InputError(
                     f"In pair {pair.row}, {', '.join(self.to)} comes after {self.at}, "
                     "and a head cannot attend to a future position."
                 )
-            if self.renormalise and set(range(place[0] + 1)) <= set(keys):
-                raise InputError(f"{NOTHING_LEFT}: in pair {pair.row}, token {place[0]} has every key blocked.")
+            if self.renormalise and set(range(tokens[0] + 1)) <= set(keys):
+                raise InputError(f"{NOTHING_LEFT}: in pair {pair.row}, token {tokens[0]} has every key blocked.")

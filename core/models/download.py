@@ -12,8 +12,9 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RepositoryNotFoundError
 from tqdm.auto import tqdm
 
-from .errors import InputError
-from .models import check_supported, missing_files
+from ..errors import InputError
+from .files import missing_files
+from .info import check_supported
 
 FILES = ["config.json", "tokenizer*", "special_tokens_map.json", "vocab.json", "merges.txt", "model*.safetensors*"]
 

@@ -1,4 +1,4 @@
-"""Circuits: trails of patching steps, and the standard trail of each model and task."""
+"""Trails of patching steps, back from the logits, and the standard trail of a study."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .. import paper
 from ..errors import InputError
+from ..graph import Node
 from ..measurements import Hold, Patch
-from ..models import MEDIUM
 from ..study import Study
 from ..tasks.dataset import DIFF, END
 from .sweep import Sweep
@@ -19,16 +18,8 @@ Trail = tuple[Patch, ...]
 DEFAULT_STAGES = ("Logits", "Top five's queries", "Top three's values")
 
 
-def has_preset(study: Study) -> bool:
-    return study.model.name == MEDIUM and study.task.family in paper.STAGES
-
-
 def stage_names(study: Study) -> tuple[str, ...]:
-    return tuple(paper.STAGES[study.task.family]) if has_preset(study) else DEFAULT_STAGES
-
-
-def side_branch(study: Study) -> Trail | None:
-    return paper.SIDE_BRANCH if has_preset(study) and study.task.family in paper.SIDE_BRANCH_TASKS else None
+    return tuple(study.preset.stages) or DEFAULT_STAGES
 
 
 def default_trail(study: Study, stages: int = 3) -> Trail:
@@ -37,15 +28,13 @@ def default_trail(study: Study, stages: int = 3) -> Trail:
     for count, kind, position in [(5, "q", END), (3, "v", DIFF)][: stages - 1]:
         # Nothing comes before layer 0, so its heads cannot be receivers.
         if heads := Sweep(study.get(trail[-1])).most_helpful(count, from_layer=1):
-            trail.append(Patch(paper.inputs(heads, kind), position))
+            trail.append(step_to(heads, kind, position))
     return tuple(trail)
 
 
 def standard_trail(study: Study, stages: int = 3) -> Trail:
-    """The paper's stages where it has some for this model and task, and the default ones otherwise."""
-    return (
-        tuple(paper.STAGES[study.task.family].values())[:stages] if has_preset(study) else default_trail(study, stages)
-    )
+    """The published stages where there are some for this model and task, and the default ones otherwise."""
+    return tuple(study.preset.stages.values())[:stages] or default_trail(study, stages)
 
 
 def sweeps(study: Study, trail: Sequence[Patch] | None = None) -> list[Sweep]:
@@ -56,14 +45,14 @@ def trail_table(steps: Sequence[Sweep], shown: Sequence[Sequence[str]]) -> pd.Da
     """For a diagram: each step's `shown` senders, and every later receiver at the step where it mattered most."""
     names = [set(listed) for listed in shown]
     for index, sweep in enumerate(steps[1:], start=1):
-        for name in {str(receiver.component) for receiver in sweep.patch.inputs} - set.union(*names[:index]):
+        for name in {receiver.owner for receiver in sweep.patch.inputs} - set.union(*names[:index]):
             sizes = np.nan_to_num([abs(earlier.table["effect"][name]) for earlier in steps[:index]], nan=-1)
             names[int(sizes.argmax())].add(name)
     tables = [
         sweep.table.loc[sweep.table.index.isin(listed), ["effect"]]
         .fillna(0)
         .reset_index()
-        .assign(step=number, target=sweep.target, receivers=", ".join(str(r.component) for r in sweep.patch.inputs))
+        .assign(step=number, target=sweep.target, receivers=", ".join(r.owner for r in sweep.patch.inputs))
         for number, (sweep, listed) in enumerate(zip(steps, names, strict=True), start=1)
     ]
     return pd.concat(tables, ignore_index=True)
@@ -73,10 +62,9 @@ def step_to(components: Sequence[str], kind: str, position: str, hold: Hold = "h
     """The step whose receivers are these heads' q, k or v, and these MLPs' inputs."""
     if not components:
         raise InputError("Select at least one head or MLP to trace back from.")
-    receivers = tuple(name if name.startswith("mlp") else f"{name}.{kind}" for name in components)
-    return Patch(receivers, position, hold)
+    return Patch(tuple(Node(name).input(kind) for name in components), position, hold)
 
 
 def leading_head(study: Study, step: Patch) -> str:
     """The head that helps most: the one to look at when none has been chosen."""
-    return next(iter(Sweep(study.get(step)).most_helpful(1)), "0.0")
+    return next(iter(Sweep(study.get(step)).most_helpful(1)), study.model.graph.heads[0])

@@ -8,19 +8,18 @@ from operator import methodcaller
 
 import numpy as np
 
-from . import paper
-from .analysis import accuracy, heads, intervention
-from .analysis.comparison import Comparison
-from .analysis.sweep import Sweep
-from .measurements import Evaluate, Patch
-from .models import MEDIUM
-from .results.lab import Lab
-from .sharing.link import stage_query, write_edits
-from .study import Study
-from .tasks import COLORED_OBJECTS, IOI
+from ..analysis import accuracy, heads, intervention
+from ..analysis.comparison import Comparison
+from ..analysis.sweep import Sweep
+from ..measurements import Evaluate, Patch
+from ..results.lab import Lab
+from ..sharing.link import write_edits
+from ..study import Study
+from ..tasks import COLORED_OBJECTS, IOI
+from . import presets
 
 MOVER, GATHERER, INHIBITOR = "15.14", "11.6", "12.3"
-_STAGES = list(paper.STAGES[COLORED_OBJECTS.key].values())
+_STAGES = list(presets.STAGES[COLORED_OBJECTS.key].values())
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Step:
 
 
 def right_choice(step: Step, lab: Lab) -> str:
-    return step.choices[step.answer(Study(lab, lab.model(MEDIUM), COLORED_OBJECTS))]
+    return step.choices[step.answer(presets.study_of(lab))]
 
 
 def _nearest(value: float, *marks: float) -> int:
@@ -71,7 +70,7 @@ def _inhibitor(study: Study) -> int:
 
 def _gatherer(study: Study) -> int:
     result = heads.observed(study)
-    column = heads.head_index(study.model, GATHERER)
+    column = study.model.graph.head_index(GATHERER)
     shares = [
         heads.attention_to(result, methodcaller("find", name))[:, column].mean()
         for name in ("RIGHT", "WRONG", "QUESTION")
@@ -117,7 +116,7 @@ STEPS = (
     Step(
         "What patching does",
         "patching",
-        stage_query(COLORED_OBJECTS, 1) | {"explain": "true", "head": MOVER},
+        presets.stage_query(COLORED_OBJECTS, 1) | {"explain": "true", "head": MOVER},
         "The model has 384 attention heads, small parts that each move information between words. "
         "To test one, we run the clean prompt, but swap in what that head wrote when the question named another "
         f"object. Try head {MOVER}: layer 15, head 14.",
@@ -134,7 +133,7 @@ STEPS = (
     Step(
         "Finding the movers",
         "patching",
-        stage_query(COLORED_OBJECTS, 1) | {"explain": "false"},
+        presets.stage_query(COLORED_OBJECTS, 1) | {"explain": "false"},
         "We patch every head in turn, and ask which ones change the prediction directly. "
         "The model has 24 layers, which run one after another.",
         "Where are the heads that help most?",
@@ -159,7 +158,7 @@ STEPS = (
     Step(
         "Inhibition",
         "patching",
-        stage_query(COLORED_OBJECTS, 2) | {"explain": "false", "head": INHIBITOR},
+        presets.stage_query(COLORED_OBJECTS, 2) | {"explain": "false", "head": INHIBITOR},
         "One step back: which heads steer the movers' attention? In IOI, "
         f"inhibition heads such as {INHIBITOR} say “not this name”, and help a lot.",
         f"What does {INHIBITOR} do on Colored Objects?",
@@ -208,12 +207,14 @@ STEPS = (
     Step(
         "The repair",
         "intervention",
-        {"edits": write_edits([paper.REPAIR]), "result": "Accuracy"},
+        {"edits": write_edits([presets.REPAIR]), "result": "Accuracy"},
         "If the circuit is reusable, IOI's idle parts should work here when given the right signal. "
         "So we force four of its heads to attend to the two wrong colours.",
         "What does the accuracy become?",
         ("It stays near 50%", "About 70%", "Over 90%"),
-        lambda study: _nearest(accuracy.accuracy(intervention.outcome(study, [paper.REPAIR]).after).value, 50, 70, 95),
+        lambda study: _nearest(
+            accuracy.accuracy(intervention.outcome(study, [presets.REPAIR]).after).value, 50, 70, 95
+        ),
         "Four heads of 384 mend most mistakes, and random heads do not. "
         "But we told them which colours were wrong: this shows a mechanism, not a better model.",
         "End on the caveat. With the model downloaded, let the class choose heads of their own.",

@@ -7,16 +7,18 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 
-from . import paper
-from .analysis import causal, circuits, heads, intervention, repair, roles, tracing
-from .analysis.comparison import Comparison
-from .measurements import Attribute, Evaluate, Measurement, Patch, Request
-from .models import LARGE, MEDIUM, SMALL
-from .results import shipped
-from .results.lab import Lab, NotComputedError
-from .study import Study
-from .tasks import COLORED_OBJECTS, IOI, IOI_ABC, PAPER_TASKS, TASKS
-from .tasks.pairs import Task
+from ..analysis import causal, heads, intervention, repair, roles, tracing, trails
+from ..analysis.comparison import Comparison
+from ..measurements import Attribute, Evaluate, Measurement, Patch
+from ..models import LARGE, MEDIUM, SMALL
+from ..results import shipped
+from ..results.driver import Driver
+from ..results.lab import Lab
+from ..study import Study
+from ..tasks import COLORED_OBJECTS, IOI, IOI_ABC, TASKS
+from ..tasks.pairs import Task
+from ..tasks.probe import PROBE
+from . import presets
 
 PLAN = {SMALL: tuple(TASKS.values()), MEDIUM: tuple(TASKS.values()), LARGE: (COLORED_OBJECTS, IOI)}
 SCALE_PAIRS = 200
@@ -36,12 +38,12 @@ def _headline(study: Study, n: int | None) -> Iterator[View]:
         yield on(SCALE_PAIRS, Evaluate(), Patch())
         return
     yield on(size, Evaluate())
-    yield partial(circuits.sweeps, study.at_most(n or size))
-    if circuits.side_branch(study):
-        yield on(size if study.task == IOI else min(size, SCALE_PAIRS), paper.SIDE_BRANCH[-1])
-    if presets := intervention.presets(study):
-        yield on(size, *(Evaluate((edit,)) for edit in presets.values()))
-        yield on(DOWNSTREAM_PAIRS, Attribute(), Attribute((paper.REPAIR,)))
+    yield partial(trails.sweeps, study.at_most(n or size))
+    if study.preset.branches:
+        yield on(size if study.task == IOI else min(size, SCALE_PAIRS), presets.SIDE_BRANCH[-1])
+    if edits := study.preset.edits:
+        yield on(size, *(Evaluate((edit,)) for edit in edits.values()))
+        yield on(DOWNSTREAM_PAIRS, Attribute(), Attribute((presets.REPAIR,)))
 
 
 def _defaults(study: Study) -> Iterator[View]:
@@ -52,10 +54,10 @@ def _defaults(study: Study) -> Iterator[View]:
     yield partial(study.get, Attribute())
     yield partial(heads.promoted_tokens, study, "0.0")
     yield partial(heads.attention_pattern, study, study.dataset, "0.0")
-    for edit in intervention.presets(study).values():
+    for edit in study.preset.edits.values():
         yield partial(intervention.control, study, [edit])
         yield partial(intervention.downstream, study, [edit])
-    if intervention.presets(study):
+    if study.preset.repair:
         yield partial(repair.search, study)
     if (study.model.name, study.task) in TRACED:
         yield partial(tracing.trace, study)
@@ -68,18 +70,9 @@ def _causal(a: Study, b: Study) -> None:
 
 
 def _compute(lab: Lab, views: Sequence[View]) -> None:
-    """Ask every view what it lacks, compute all of that together, and repeat: later steps depend on earlier ones."""
-    while views:
-        missing: dict[tuple[str, str], Request] = {}
-        unfinished = []
-        for view in views:
-            try:
-                view()
-            except NotComputedError as error:
-                missing |= {(request.key, request.dataset.key): request for request in error.requests}
-                unfinished.append(view)
-        lab.results(list(missing.values()))
-        views = unfinished
+    """What all the views lack is computed together, which keeps a cluster busy."""
+    for missing in Driver(views):
+        lab.results(missing)
 
 
 def precompute(
@@ -94,10 +87,12 @@ def precompute(
     reader, studies = lab.reader(), []
     for model in map(lab.model, models or PLAN):
         shipped.write_model(folder, model)
-        for task in tasks or PLAN.get(model.name, PAPER_TASKS):
+        if not stages_only:
+            shipped.write_dataset(folder, lab.dataset(model, PROBE))
+        for task in tasks or PLAN.get(model.name, presets.CATALOGUE.tasks):
             if Study(lab, model, task).is_expressible:
                 shipped.write_dataset(folder, lab.dataset(model, task))
-                studies.append(Study(reader, model, task, n))
+                studies.append(Study(reader, model, task, n, catalogue=presets.CATALOGUE))
     _compute(lab, [view for study in studies for view in _headline(study, n)])
     if stages_only:
         return

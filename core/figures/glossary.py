@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from .analysis import roles
-from .tasks import TASKS
-from .tasks.dataset import MEANINGS
-from .tasks.pairs import Task
+from ..analysis import roles
+from ..tasks.dataset import MEANINGS
+from ..tasks.pairs import Task
 
 # A pattern that finds the term, its name, and its meaning.
 _TERMS = (
@@ -47,7 +46,7 @@ _TERMS = (
 
 def positions(task: Task) -> dict[str, str]:
     """The meaning of each named position. A template's positions are named by their author."""
-    return MEANINGS | TASKS.get(task.family, task).positions
+    return MEANINGS | task.positions
 
 
 def terms_in(text: str, tasks: Iterable[Task]) -> dict[str, str]:

@@ -7,17 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..analysis import trails
+from ..analysis.overlap import Stages
+from ..analysis.stats import Estimate
+from ..analysis.sweep import Sweep
+from ..figures.mentions import mention
 from ..measurements import Patch
-from ..mentions import mention
 from ..models import MEDIUM, NotDownloadedError
-from ..results.lab import Lab, NotComputedError
+from ..results.driver import NotComputedError
+from ..results.lab import Lab
 from ..study import Study
 from ..tasks import COLORED_OBJECTS
 from ..tasks.pairs import Task
-from . import circuits
-from .overlap import Circuit
-from .stats import Estimate
-from .sweep import Sweep
+from . import presets
 
 RULE = (
     "A claim is split into checks. It holds if all pass, partly if some do, and does not hold if none do. "
@@ -53,7 +55,7 @@ class Evidence:
         self._sweeps: dict[tuple[Task, Patch], Sweep] = {}
 
     def study(self, task: Task = COLORED_OBJECTS, model: str = MEDIUM) -> Study:
-        return Study(self.lab, self.lab.model(model), task)
+        return presets.study_of(self.lab, task, model)
 
     def sweep(self, task: Task, patch: Patch) -> Sweep:
         if (task, patch) not in self._sweeps:
@@ -62,10 +64,10 @@ class Evidence:
 
     def stage(self, task: Task, number: int) -> Sweep:
         """Stage 1 is the one to the logits."""
-        return self.sweep(task, circuits.standard_trail(self.study(task))[number - 1])
+        return self.sweep(task, trails.standard_trail(self.study(task))[number - 1])
 
-    def circuit(self, task: Task, mlps: bool = False) -> Circuit:
-        return Circuit([self.sweep(task, patch) for patch in circuits.standard_trail(self.study(task))], mlps)
+    def circuit(self, task: Task, mlps: bool = False) -> Stages:
+        return Stages([self.sweep(task, patch) for patch in trails.standard_trail(self.study(task))], mlps)
 
 
 @dataclass(frozen=True)

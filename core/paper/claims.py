@@ -7,22 +7,22 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from .. import paper
+from ..analysis import accuracy, heads, intervention, scale
+from ..analysis.overlap import Overlap
+from ..analysis.roles import roles
+from ..analysis.stats import Estimate
+from ..figures.mentions import mention, plain
 from ..measurements import Evaluate
-from ..mentions import mention, plain
 from ..models import LARGE, SMALL
 from ..results.lab import Lab
-from ..sharing.link import stage_query, write_edits, write_trail
+from ..sharing.link import write_edits, write_trail
 from ..tasks import COLORED_OBJECTS, GREATER_THAN, IOI, WORLD_CAPITALS
 from ..tasks.pairs import Task
-from . import accuracy, heads, intervention, scale
+from . import presets
 from .judging import Claim, Evidence, Finding, close, named_heads
-from .overlap import Overlap
-from .roles import roles
-from .stats import Estimate
 
 CLAIMS: list[Claim] = []
-_BLOCK = paper.EDITS["Block gatherers: question"]
+_BLOCK = presets.EDITS["Block gatherers: question"]
 
 
 def scoreboard(lab: Lab, marked: bool = False) -> pd.DataFrame:
@@ -38,7 +38,7 @@ def _claim(name: str, section: str, papers: str, page: str, **view: str) -> Call
 
 
 def _stage_claim(name: str, section: str, papers: str, task: Task, number: int) -> Callable[..., None]:
-    return _claim(name, section, papers, "patching", **stage_query(task, number))
+    return _claim(name, section, papers, "patching", **presets.stage_query(task, number))
 
 
 @_claim("Colored Objects accuracy; always one of the three colours", "2.1", "49.6%; 100%", "datasets")
@@ -78,7 +78,7 @@ def _colour_movers(evidence: Evidence) -> Finding:
     "Content gatherers, to the movers' queries", "4.2", mention("11.6, 11.7, 12.15, 13.3"), COLORED_OBJECTS, 2
 )
 def _gatherers(evidence: Evidence) -> Finding:
-    return named_heads(evidence.stage(COLORED_OBJECTS, 2), (*paper.GATHERERS, "13.3"))
+    return named_heads(evidence.stage(COLORED_OBJECTS, 2), (*presets.GATHERERS, "13.3"))
 
 
 @_stage_claim("Induction and duplicate heads, to the gatherers' values", "4.3", mention("9.3, 6.4"), COLORED_OBJECTS, 3)
@@ -104,14 +104,14 @@ def _blocked(evidence: Evidence) -> Finding:
 @_stage_claim("Inhibition heads work against the model on Colored Objects", "4.4", "+1 to +3", COLORED_OBJECTS, 2)
 def _inhibition_hurts(evidence: Evidence) -> Finding:
     sweep = evidence.stage(COLORED_OBJECTS, 2)
-    effects = [sweep.estimate(head) for head in paper.INHIBITION]
+    effects = [sweep.estimate(head) for head in presets.INHIBITION]
     in_range = [close(effect, float(np.clip(effect.value, 1, 3))) for effect in effects]
-    return named_heads(sweep, paper.INHIBITION)[0], [*(effect.low > 0 for effect in effects), *in_range]
+    return named_heads(sweep, presets.INHIBITION)[0], [*(effect.low > 0 for effect in effects), *in_range]
 
 
 @_stage_claim("The IOI negative mover is the most important head", "3", mention("19.1"), IOI, 1)
 def _negative_mover_leads(evidence: Evidence) -> Finding:
-    sweep, head = evidence.stage(IOI, 1), paper.NEGATIVE_MOVER
+    sweep, head = evidence.stage(IOI, 1), presets.NEGATIVE_MOVER
     largest = sweep.ranking(1, mlps=False).index[0]
     text = named_heads(sweep, list(dict.fromkeys([head, *sweep.most_helpful(1), largest])))[0]
     return text, [sweep.most_helpful(1) == [head], largest == head]
@@ -121,7 +121,7 @@ def _negative_mover_leads(evidence: Evidence) -> Finding:
     "IOI inhibition heads, to the movers' queries", "B.3", mention("12.3, 13.4, 13.13") + " (printed as 13.14)", IOI, 2
 )
 def _ioi_inhibition(evidence: Evidence) -> Finding:
-    return named_heads(evidence.stage(IOI, 2), paper.INHIBITION)
+    return named_heads(evidence.stage(IOI, 2), presets.INHIBITION)
 
 
 @_stage_claim("IOI, to the inhibition heads' values", "D", "induction and duplicate heads", IOI, 3)
@@ -138,10 +138,10 @@ def _ioi_induction(evidence: Evidence) -> Finding:
     mention("16.0, 18.2, 18.9"),
     "patching",
     task="ioi",
-    trail=write_trail(paper.SIDE_BRANCH),
+    trail=write_trail(presets.SIDE_BRANCH),
 )
 def _side_branch(evidence: Evidence) -> Finding:
-    return named_heads(evidence.sweep(IOI, paper.SIDE_BRANCH[-1]), ("16.0", "18.2", "18.9"))
+    return named_heads(evidence.sweep(IOI, presets.SIDE_BRANCH[-1]), ("16.0", "18.2", "18.9"))
 
 
 @_claim(
@@ -149,11 +149,11 @@ def _side_branch(evidence: Evidence) -> Finding:
     "5",
     "93.7%; 81.5%; 78.1%; no new mistakes",
     "intervention",
-    edits=write_edits([paper.REPAIR]),
+    edits=write_edits([presets.REPAIR]),
 )
 def _repair(evidence: Evidence) -> Finding:
     names = ("The paper's repair", "Inhibition heads only", "Negative mover only")
-    outcomes = [intervention.outcome(evidence.study(), [paper.EDITS[name]]) for name in names]
+    outcomes = [intervention.outcome(evidence.study(), [presets.EDITS[name]]) for name in names]
     after, broken = [accuracy.accuracy(outcome.after) for outcome in outcomes], int(outcomes[0].broken.sum())
     text = f"{'; '.join(f'{share:.1f%}' for share in after)}; {broken} new mistakes"
     return text, [*map(close, after, (93.7, 81.5, 78.1)), broken == 0]
@@ -169,9 +169,8 @@ def _position_bias(evidence: Evidence) -> Finding:
 @_claim("Overlap of the top 2% per stage", "4", "25/32 = 78%", "overlap")
 def _overlap(evidence: Evidence) -> Finding:
     overlap = Overlap(evidence.circuit(COLORED_OBJECTS), evidence.circuit(IOI))
-    union, count, estimate = len(overlap.union), overlap.papers_count or 0, overlap.estimate()
-    strict = f"{len(overlap.shared)}/{union} = {estimate:.0f%}"
-    return f"{strict}; counted the paper's way, {count}/{union} = {count / union:.0%}", [close(estimate, 78)]
+    estimate = overlap.estimate()
+    return f"{len(overlap.shared)}/{len(overlap.union)} = {estimate:.0f%}", [close(estimate, 78)]
 
 
 @_claim(
@@ -179,11 +178,11 @@ def _overlap(evidence: Evidence) -> Finding:
     "5, F",
     "-8.7; +2.7; about 3 times; 0.69",
     "intervention",
-    edits=write_edits([paper.REPAIR]),
+    edits=write_edits([presets.REPAIR]),
     result="Downstream",
 )
 def _after_repair(evidence: Evidence) -> Finding:
-    found = intervention.downstream(evidence.study(), [paper.REPAIR])
+    found = intervention.downstream(evidence.study(), [presets.REPAIR])
     wrong, right, times = found.change("to_wrong"), found.change("to_right"), found.attribution_ratio
     text = f"{wrong:+.1f}; {right:+.1f}; {times:.1f} times in total; {found.correlation:.2f}"
     return text, [close(wrong, -8.7), close(right, 2.7), close(times, 3), close(found.correlation, 0.69)]
@@ -199,7 +198,7 @@ def _after_repair(evidence: Evidence) -> Finding:
 )
 def _negative_mover_looks(evidence: Evidence) -> Finding:
     def shares(task: Task) -> dict[str, Estimate]:
-        table = heads.attention_by_position(heads.observed(evidence.study(task)), paper.NEGATIVE_MOVER)
+        table = heads.attention_by_position(heads.observed(evidence.study(task)), presets.NEGATIVE_MOVER)
         return {name: Estimate(*row[:3]) for row in table.itertuples(index=False) for name in row[3].split(" = ")}
 
     ioi, colours = shares(IOI), shares(COLORED_OBJECTS)
@@ -255,5 +254,5 @@ def _capitals(evidence: Evidence) -> Finding:
 
 @_claim("Top 10 heads to the logits that both tasks share", "I", "Large 5; XL 0", "overlap", compare="Scale")
 def _larger_models(evidence: Evidence) -> Finding:
-    shared = int(scale.top_heads(evidence.lab, LARGE, with_roles=False)["shared"].sum()) // 2
+    shared = int(scale.top_heads(evidence.study(model=LARGE), with_roles=False)["shared"].sum()) // 2
     return f"Large {shared}; XL not run", [close(shared, 5)]

@@ -1,0 +1,18 @@
+"""The built-in tasks, by key."""
+
+from ..errors import InputError
+from .colored_objects import COLORED_OBJECTS
+from .greater_than import GREATER_THAN
+from .ioi import IOI, IOI_ABC
+from .pairs import Task
+from .world_capitals import WORLD_CAPITALS
+
+TASKS = {task.key: task for task in (COLORED_OBJECTS, IOI, GREATER_THAN, WORLD_CAPITALS, IOI_ABC)}
+# What the dashboard opens on, and compares it with.
+DEFAULT_TASK, DEFAULT_OTHER = COLORED_OBJECTS, IOI
+
+
+def task_named(key: str) -> Task:
+    if key not in TASKS:
+        raise InputError(f"Unknown task '{key}'. The built-in tasks are {', '.join(TASKS)}.")
+    return TASKS[key]
