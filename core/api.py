@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -38,14 +38,16 @@ def open_study(
     *,
     bos: bool | None = None,
     sample: bool = False,
+    only: Sequence[int] = (),
 ) -> Study:
     """A task on a model. Nothing is loaded until a result is asked for that is not stored.
 
     `bos` overrules the task's own setting. With `sample`, the n pairs of a user's task are drawn at random.
+    `only` picks pairs by their numbers.
     """
     lab, task = lab or _shared_lab(), task_named(task) if isinstance(task, str) else task
     task = task if bos is None else replace(task, bos=bos)
-    return Study(lab, lab.model(str(model)), task, n, seed, sample=sample, catalogue=CATALOGUE)
+    return Study(lab, lab.model(str(model)), task, n, seed, tuple(only), sample, catalogue=CATALOGUE)
 
 
 def make_task(

@@ -12,6 +12,7 @@ from .models import ModelInfo
 from .results.lab import Lab
 from .tasks.dataset import Dataset
 from .tasks.pairs import Task
+from .tasks.units import hold_out
 from .tasks.vocabulary import InexpressibleError
 
 
@@ -47,8 +48,8 @@ class Study:
     task: Task
     n: int | None = None
     seed: int = 0
-    # Leading pairs to pass over, so that a result can be tested on pairs it was not found on.
-    skip: int = 0
+    # The numbers of the only pairs to use, such as those held out from a search.
+    only: tuple[int, ...] = ()
     # Whether a user's pairs are taken in a seeded random order. Files are often sorted, so their start is no sample.
     sample: bool = False
     catalogue: Catalogue = field(default_factory=Catalogue, compare=False, repr=False)
@@ -68,22 +69,25 @@ class Study:
 
     @property
     def dataset(self) -> Dataset:
-        dataset = self.lab.dataset(self.model, self.task, self.n and self.n + self.skip, self.seed, self.sample)
-        return dataset.select(range(self.skip, len(dataset))) if self.skip else dataset
+        if not self.only:
+            return self.lab.dataset(self.model, self.task, self.n, self.seed, self.sample)
+        every = self.lab.dataset(self.model, self.task, max(self.only) if self.task.built_in else None, self.seed)
+        indices = {pair.row: index for index, pair in enumerate(every.pairs)}
+        if absent := [row for row in self.only if row not in indices]:
+            raise InputError(f"{self.task.title} has no pair {absent[0]}.")
+        return every.select(indices[row] for row in self.only[: self.n])
 
     def split(self, first: int, second: int) -> tuple[Study, Study]:
-        """Two studies with no pair in common, of at most these sizes. The first takes at most half of the pairs."""
-        total = len(self.dataset)
-        if total < 4:
-            raise InputError(f"This needs at least 4 pairs, to keep some apart for testing, and there are {total}.")
-        first = min(first, total // 2)
-        mixed = self.at_most(total - 1)
-        return replace(mixed, n=first), replace(mixed, n=min(second, total - first), skip=self.skip + first)
+        """Two studies with no prompt in common, of at most these sizes. The first takes at most half of the pairs."""
+        dataset = replace(self, sample=self.sample or self.n is None).dataset
+        sides = (tuple(dataset.pairs[index].row for index in side) for side in hold_out(dataset.units, first, second))
+        searched, held = (replace(self, n=len(rows), only=rows, sample=False) for rows in sides)
+        return searched, held
 
     @property
     def whole(self) -> Study:
         """All of a user's pairs, in the order of their file."""
-        return self if self.task.built_in else replace(self, n=None, sample=False)
+        return self if self.task.built_in else replace(self, n=None, only=(), sample=False)
 
     @property
     def is_expressible(self) -> bool:
@@ -93,7 +97,7 @@ class Study:
             return False
 
     def on(self, task: Task) -> Study:
-        return replace(self, task=task)
+        return replace(self, task=task, only=())
 
     def at_most(self, n: int) -> Study:
         is_part_of_a_file = not self.task.built_in and self.n is None and n < self.task.size

@@ -15,8 +15,20 @@ from ui.links import to_view, with_cards
 from ui.show import show
 from ui.text import literal, meanings
 
-BADGES = {"holds": "blue", "partly": "orange", "does not hold": "red", "not run": "gray"}
-VERBS = {"holds": "hold", "partly": "hold in part", "does not hold": "do not hold", "not run": "were not run"}
+BADGES = {
+    "holds": "blue",
+    "partly": "orange",
+    "does not hold": "red",
+    "measured differently": "violet",
+    "not run": "gray",
+}
+VERBS = {
+    "holds": "hold",
+    "partly": "hold in part",
+    "does not hold": "do not hold",
+    "measured differently": "are measured differently",
+    "not run": "were not run",
+}
 
 
 def main() -> None:

@@ -30,7 +30,17 @@ def main() -> None:
         other_key = choose_other(study)
     studies = [study, *filter(None, [study_of(other_key)])]
     view, tab = settings.tabs(
-        "card", ["Map", "Attention", "Writing", "Effects and scores", "All tasks", "Quick check", "Through the layers"]
+        "card",
+        [
+            "Map",
+            "Heads that matter",
+            "Attention",
+            "Writing",
+            "Effects and scores",
+            "All tasks",
+            "Quick check",
+            "Through the layers",
+        ],
     )
 
     with tab:
@@ -48,6 +58,8 @@ def main() -> None:
             with left:
                 if heads := jobs.need(figures.head_roles, study, score):
                     draw(heads, select, [head])
+        elif view == "Heads that matter":
+            show(figures.head_accounts, study)
         elif view == "Quick check":
             card.quick_check(study, head)
         elif view == "All tasks":

@@ -9,6 +9,7 @@ from core.analysis.sweep import Sweep
 from core.engine.loading import load_bridge
 from core.engine.reference import Reference, metric
 from core.measurements import Evaluate
+from core.tasks.means import plan_means
 
 bridge_of = functools.lru_cache(maxsize=1)(load_bridge)
 
@@ -32,7 +33,8 @@ def patching_error(study, patch, senders=None):
 
 def assert_edits_match(study, edits, tolerance):
     result, slow = study.get(Evaluate(tuple(edits))), references(study)
-    logits = [one.edited_logits(edits, slow) for one in slow]
+    plans = {edit.at: plan_means(study.dataset, edit.at) for edit in edits if edit.kind == "mean"}
+    logits = [one.edited_logits(edits, slow, plans) for one in slow]
     expected = torch.cat([metric(row, one.pairs) for row, one in zip(logits, slow, strict=True)])
     np.testing.assert_allclose(result["metric"], expected, atol=tolerance)
     top = torch.stack([row[0, -1].softmax(-1).max() for row in logits])

@@ -253,8 +253,7 @@ def test_an_upload_leads_to_a_traced_step_an_overlap_and_saved_work(new_tab, liv
     tab.press("Circuits")
     tab.choose("For the sidebar's task", "My trail")
     tab.page.keyboard.press("Escape")
-    tab.sees("stage 2 alone")
-    tab.sees("*mine* :\u2060smile: and IOI share")
+    tab.sees("No head has a clear effect on 2 pairs of *mine* :\u2060smile:")
     tab.page.get_by_test_id("stSidebar").get_by_text("Save and share").click()
     saved = download(tab, "Save your work").read_bytes()
 

@@ -1,14 +1,19 @@
+import itertools
+
 import numpy as np
 import pytest
+import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from core import Edit, Evaluate, InputError, open_study
+from core import Edit, Evaluate, InputError, make_task, open_study
 from core.analysis import attribution, intervention, repair
+from core.engine.reference import metric
 from core.graph import read_heads
 from core.measurements import Attribute, ForceEach
+from core.tasks.means import plan_means
 
-from .oracle import assert_edits_match, references
+from .oracle import assert_edits_match, bridge_of, references
 from .tiny import FAMILIES
 
 EDITS = [
@@ -92,6 +97,44 @@ def test_renormalising_what_an_earlier_edit_emptied_is_refused(tiny):
     both = Edit("force", "1.1", "S1"), Edit("block", "1.1", "S1", renormalise=True)
     with pytest.raises(InputError, match="attends only to the blocked tokens"):
         tiny.get(Evaluate(both))
+
+
+def test_a_mean_everywhere_is_taken_for_each_position(tiny):
+    rows = [
+        {
+            "clean": f"When {a} and {b} left, {a} to",
+            "corrupted": f"When {a} and {b} left, {b} to",
+            "answer": f" {b}",
+            "corrupted_answer": f" {a}",
+        }
+        for a, b in [("Ruth", "Simon"), ("Kate", "Ben"), ("Amy", "Tim")]
+    ]
+    study = tiny.on(make_task(rows))
+    bridge, pairs = bridge_of(study.model), study.dataset.pairs
+
+    def to_the_mean(z, hook):
+        return z.mean(0, keepdim=True).expand_as(z).contiguous()
+
+    logits = bridge.run_with_hooks(
+        torch.tensor([p.clean for p in pairs]), fwd_hooks=[("blocks.0.attn.hook_z", to_the_mean)]
+    )
+    found = study.get(Evaluate((Edit("mean", "0.0,0.1,0.2,0.3", at="ALL"),)))
+    np.testing.assert_allclose(found["metric"], metric(logits, pairs).detach(), atol=1e-4)
+
+
+def test_means_over_prompts_of_several_lengths_keep_named_tokens_apart(tiny):
+    dataset = tiny.at_most(6).dataset
+    plan = plan_means(dataset, "ALL")
+    assert len({len(pair.clean) for pair in dataset.pairs}) > 1
+    for pair, other in itertools.product(dataset.pairs, repeat=2):
+        for position in ("0", "S2", "END"):
+            assert plan.sources[other.key][plan.slots[pair.key][pair.find(position)[0]]] == other.find(position)[0]
+
+
+def test_a_pooled_mean_stored_by_the_release_is_not_served(tiny):
+    everywhere, at_end = (tiny.request(Evaluate((Edit("mean", "1.1", at=at),))).settings for at in ("ALL", "END"))
+    released = {"model", "revision", "kind", "edits", "mean_over"}
+    assert set(at_end) == released < set(everywhere)
 
 
 def test_a_mean_is_not_served_for_other_pairs(tiny):

@@ -40,13 +40,13 @@ def test_figures_mark_their_heads_and_python_callers_see_no_marks(shipped_lab):
     assert claims.scoreboard(shipped_lab).map(str.isprintable).all(axis=None)
 
 
-def test_a_role_earned_on_random_text_is_called_idle_across_tasks(shipped_lab):
+def test_a_heads_role_is_given_for_each_task(shipped_lab):
     figure = figures.head_across_tasks(open_study("gpt2-medium", "ioi", lab=shipped_lab), "22.14")
     assert dict(zip(figure.table["label"], figure.table["role"], strict=True)) == {
         "Colored Objects": "negative mover",
         "IOI": "negative mover",
-        "Greater-Than": "induction (idle)",
-        "World Capitals": "negative mover",
+        "Greater-Than": "no clear role",
+        "World Capitals": "answer suppressor",
     }
     assert "depends on the task" in figure.sentence
 

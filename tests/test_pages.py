@@ -28,7 +28,16 @@ TABS = {
     "patching": ("explain", ["true"]),
     "roles": (
         "card",
-        ["Map", "Attention", "Writing", "Effects and scores", "All tasks", "Quick check", "Through the layers"],
+        [
+            "Map",
+            "Attention",
+            "Writing",
+            "Effects and scores",
+            "All tasks",
+            "Quick check",
+            "Through the layers",
+            "Heads that matter",
+        ],
     ),
     "overlap": ("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"]),
     "intervention": ("result", ["Accuracy", "Fixed and broken", "Downstream"]),
@@ -90,11 +99,11 @@ def press(app, label):
     next(button for button in app.button if label in button.label).click().run()
 
 
-def finish(app):
+def finish(app, errors=False):
     """Rerun until this visitor's jobs are done."""
     visitor, deadline = app.session_state["visitor"], time.monotonic() + 240
     while app.run() and (visitor.on_page or app.get("progress")):
-        assert not app.exception and not app.error
+        assert not app.exception and (errors or not app.error)
         assert time.monotonic() < deadline
         time.sleep(0.1)
     assert not app.exception
@@ -127,7 +136,7 @@ def test_every_preset_edit_is_shipped(visit, no_models):
             app = visit("intervention", app, edits=write_edits([edit]), result=tab)
             assert_complete(app)
     assert "Held-out accuracy" in texts(visit("intervention", result="Search for a repair"))
-    assert "told which options are wrong" in visit("intervention").warning[0].value
+    assert "is told the answer" in visit("intervention").warning[0].value
 
 
 @pytest.mark.parametrize("stride", [47, pytest.param(1, marks=pytest.mark.full)])
@@ -182,8 +191,12 @@ def test_an_own_task_works_on_all_five_pages(visit, tiny_model):
     key = app.session_state["visitor"].work.add_task(make_task(rows, "*Mine*")).key
     view = {"model": tiny_model("llama"), "task": key, "n": 10, "edits": "force:1.1:WRONG:END"}
     for page, (name, tabs) in TABS.items():
-        for tab in set(tabs) - {"Errors", "Fixed and broken", "Downstream"}:
-            assert_complete(finish(visit(page, app, **view, **{name: tab})))
+        for tab in set(tabs) - {"Errors", "Fixed and broken", "Downstream", "Heads that matter"}:
+            shown = finish(visit(page, app, **view, **{name: tab}), errors=page == "overlap")
+            if page == "overlap" and tab != "Scale" and shown.error:
+                assert "has a clear effect" in messages(shown)  # A random model has no circuit.
+            else:
+                assert_complete(shown)
     assert "0 prompts are fixed" in texts(finish(visit("intervention", app, **view, result="Fixed and broken")))
     assert "someone uploaded" in messages(visit("datasets", **view))
 

@@ -101,5 +101,6 @@ def test_copy_scores_equal_the_plain_calculation(gpt2_lab):
 
 def test_roles_work_on_a_task_with_no_options_in_its_prompts(gpt2_lab):
     pair = {"clean": "So Rome is in", "corrupted": "So Paris is in", "answer": "Italy", "corrupted_answer": "France"}
-    verdict = roles.verdict(open_study("gpt2", make_task([pair]), lab=gpt2_lab), "4.11")
-    assert verdict.role == "previous token"
+    study = open_study("gpt2", make_task([pair]), lab=gpt2_lab)
+    assert roles.verdict(study, "4.11").role == "previous token"
+    assert roles.verdict(study, "9.9").role == roles.NO_ROLE

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 
 from core import Comparison, LocalLab, figures, measurements, open_study
 from core.analysis import repair, roles, tracing
-from core.measurements import Request
+from core.measurements import Attribute, Observe, Patch, Probe, Request
 from core.models import MEDIUM, SMALL
 from core.paper import claims, presets
 from core.paper.plan import PLAN, precompute
@@ -17,7 +18,10 @@ from core.results import shipped
 from core.results.lab import Lab
 from core.results.store import Store, model_slug
 from core.tasks import COLORED_OBJECTS, IOI
+from core.tasks.probe import PROBE
 from core.tasks.tokenise import tokenise
+
+from .browser import ROOT
 
 PAIRS = 3
 NAMED_ROLES = {
@@ -43,7 +47,7 @@ NAMED_ROLES = {
 
 def stored_requests(lab, model):
     """The first pairs of every shipped file, as a request."""
-    datasets = [lab.dataset(model, task) for task in PLAN[model.name]]
+    datasets = [lab.dataset(model, task) for task in (*PLAN[model.name], PROBE)]
     for path in sorted((shipped.SHIPPED / model_slug(model.name)).glob("*/*.npz")):
         with np.load(path) as file:
             settings, keys = json.loads(file["header"].item())["settings"], file["pairs"].astype(str)[:PAIRS].tolist()
@@ -59,9 +63,12 @@ def assert_same(stored, fresh):
     for name, array in fresh.rows.items():
         kept = stored[name][tuple(map(slice, array.shape))]
         label = f"{name} of {stored.measurement}"
-        if array.dtype.kind != "f" or "copy" in name:
+        if array.dtype.kind != "f":
             # Near ties can swap places in a ranking.
             assert (kept == array).mean() > 0.98, label
+        elif "copy" in name:
+            # Most heads copy nothing, so only the others are counted.
+            assert (kept == array)[(kept > 0) | (array > 0)].mean() > 0.95, label
         elif name == "change":
             gap = np.abs(fresh["clean"] - fresh["corrupted"]).mean() if "clean" in fresh.rows else 1
             np.testing.assert_allclose(kept, array, atol=0.002 * gap + 0.001, rtol=0.005, err_msg=label)
@@ -92,28 +99,67 @@ def test_shipped_results_equal_a_fresh_run(shipped_lab, name, everything):
         assert_same(stored, again)
 
 
+@pytest.mark.parametrize("measurement", [Probe(), Patch(), Observe(), Attribute()], ids=repr)
+def test_the_comparison_notices_any_array_of_zeros(shipped_lab, measurement):
+    result = open_study(SMALL, IOI, PAIRS, lab=shipped_lab).get(measurement)
+    assert_same(result, result)
+    for name, array in result.rows.items():
+        with pytest.raises(AssertionError):
+            assert_same(replace(result, rows=result.rows | {name: np.zeros_like(array)}), result)
+
+
+def test_every_array_has_its_axes_named(shipped_lab):
+    requests = {
+        type(request.measurement): request for request in stored_requests(shipped_lab, shipped_lab.model(MEDIUM))
+    }
+    assert len(requests) >= 9
+    for result in shipped_lab.results(list(requests.values())):
+        sizes = {"pair": len(result), "head": 384, "layer": 24}
+        for name, array in result.rows.items():
+            assert all(sizes.get(axis, size) == size for axis, size in zip(result.axes(name), array.shape, strict=True))
+
+
 def test_the_plan_needs_nothing_that_is_not_shipped(shipped_lab, tmp_path):
     precompute(shipped_lab, tmp_path)
     assert (tmp_path / "manifest.json").read_text() == (shipped.SHIPPED / "manifest.json").read_text()
     assert sum(path.stat().st_size for path in shipped.SHIPPED.rglob("*") if path.is_file()) <= 40e6
 
 
-def test_every_claim_is_measured_from_shipped_results(shipped_lab):
+def test_the_verdicts(shipped_lab):
     board = claims.scoreboard(shipped_lab)
-    assert len(board) == 21
-    assert "not run" not in set(board["verdict"])
+    others = board[board["verdict"] != "holds"]
+    assert list(zip(others["section"], others["verdict"], strict=True)) == [
+        ("4.4", "partly"),
+        ("D", "partly"),
+        *((section, "measured differently") for section in ("4", "5, F", "5", "H.1", "H.2")),
+    ]
+    assert len(board) == 22
+    assert board["measured"].iloc[-1] == "5: 21.8, 22.0, 23.13, 26.14, 27.17; our ten match 9 and 9 of the paper's ten"
+
+
+def test_the_readmes_figures_are_the_shipped_ones(shipped_lab):
+    study, readme = presets.study_of(shipped_lab), (ROOT / "README.md").read_text()
+    strict, *others = (
+        shared / among for shared, among in Comparison(study, study.on(IOI)).overlap().readings().values()
+    )
+    before, after = figures.edit_accuracy(study, (presets.REPAIR,)).table["value"]
+    assert f"| {strict:.0%} as intersection over union; {min(others):.0%} to {max(others):.0%} " in readme
+    assert f"| {before:.1f}%, {after:.1f}% |" in readme
+    assert (f"{strict:.0%}", f"{before:.1f}", f"{after:.1f}") == ("31%", "50.2", "95.5")
 
 
 def test_a_claim_with_no_results_is_not_run():
     assert set(claims.scoreboard(Lab(Store(None, None)))["verdict"]) == {"not run"}
 
 
-@pytest.mark.parametrize(("model", "tasks"), [(SMALL, [IOI]), (MEDIUM, [IOI, COLORED_OBJECTS])])
-def test_roles_agree_with_the_papers_and_most_heads_have_none(shipped_lab, model, tasks):
+@pytest.mark.parametrize(
+    ("model", "tasks", "misses"), [(SMALL, [IOI], {"9.7", "11.9", "5.9"}), (MEDIUM, [IOI, COLORED_OBJECTS], {"11.1"})]
+)
+def test_roles_agree_with_the_papers_and_most_heads_have_none(shipped_lab, model, tasks, misses):
     studies = [open_study(model, task, lab=shipped_lab) for task in tasks]
     verdicts = [roles.roles(study)["role"] for study in studies]
     named = [(head, role) for role, heads in NAMED_ROLES[model].items() for head in heads]
-    assert np.mean([any(on_task[head] == role for on_task in verdicts) for head, role in named]) >= 0.8
+    assert {head for head, role in named if all(on_task[head] != role for on_task in verdicts)} == misses
     assert all((on_task == roles.NO_ROLE).mean() > 0.7 for on_task in verdicts)
 
 

@@ -70,9 +70,14 @@ def test_greater_than_scores_every_later_year(dataset_of):
         assert (pair.clean[0], dataset.texts[pair.corrupted[pair.diff]]) == (dataset.model.bos_token, "01")
 
 
-def test_capitals_are_clustered_by_country(dataset_of):
+def test_capitals_that_share_a_country_on_either_side_are_dependent(dataset_of):
     dataset = dataset_of("world-capitals")
-    assert len(set(dataset.clusters)) == len({pair.clean for pair in dataset.pairs}) < 60
+    assert (
+        len(set(dataset.units.ravel()))
+        == len({prompt for p in dataset.pairs for prompt in (p.clean, p.corrupted)})
+        < 60
+    )
+    assert (dataset.units[:, 0] != dataset.units[:, 1]).all()
 
 
 def test_word_lists_adapt_to_the_tokenizer(gpt2_lab, monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 import streamlit as st
 from jaxtyping import Float
 
-from core.analysis import heads, roles
+from core.analysis import accounts, heads, roles
 from core.charts.prompts import attention_html
 from core.figures.glossary import terms_in
 from core.figures.roles import compare_roles
@@ -21,7 +21,7 @@ from .text import literal, meanings
 
 def answer(studies: list[Study], head: str) -> None:
     """Whether the head does the same on both tasks. Computes nothing: the Map tab asks for the verdicts."""
-    found = {one.task.title: verdict.label for one in studies if (verdict := jobs.ready(roles.verdict, one, head))}
+    found = {one.task.title: verdict.role for one in studies if (verdict := jobs.ready(roles.verdict, one, head))}
     if len(found) > 1:
         st.markdown(with_cards(compare_roles(head, found), studies[0].model.name))
 
@@ -31,8 +31,10 @@ def verdict(study: Study, head: str) -> None:
         if not (found := jobs.need(roles.verdict, study, head)):
             return
         terms = meanings(terms_in(" ".join([found.reason, *found.capabilities]), [study.task]))
-        st.markdown(f"**{literal(f'{head} on {study.task.title}: {found.label}')}**", help=terms)
-        st.text(f"It {roles.MEANINGS[found.role]}. {found.reason[0].upper()}{found.reason[1:]}")
+        st.markdown(f"**{literal(f'{head} on {study.task.title}: {found.role}')}**", help=terms)
+        st.text(f"It {roles.MEANINGS[found.role]}. {found.reason}")
+        if told := jobs.need(accounts.account, study, head):
+            st.text(str(told))
         abilities = [f"{role} ({'at work' if used else 'idle'})" for role, used in found.capabilities.items()]
         can = f"Can act as: {'; '.join(abilities)}. " if abilities else ""
         st.caption(f"{can}n = {len(study.at_most(heads.CARD_PAIRS).dataset):,} pairs.")

@@ -86,7 +86,7 @@ def _listing() -> None:
 def _use(task: Task, earlier: Task | None) -> None:
     work = visitor.work()
     visitor.current().wants_draft = False
-    work.task = (work.replace_task(earlier.key, task) if earlier else work.add_task(task)).key
+    work.choose_task((work.replace_task(earlier.key, task) if earlier else work.add_task(task)).key)
     work.settings = {name: value for name, value in work.settings.items() if name not in ("data", "pair")}
     work.draft = Draft() if earlier else replace(work.draft, title="", skip_bad_rows=False)
 

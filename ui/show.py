@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -16,7 +17,7 @@ from .links import with_cards
 from .text import literal, meanings
 
 # About this many characters of a table's widest column fit on a line.
-CELL_CHARACTERS = 70
+CELL_CHARACTERS = 85
 
 
 def show(make: Callable[..., Figure], *args: Hashable, selected: Sequence[str] | None = None) -> Figure | None:
@@ -44,9 +45,11 @@ def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selecte
             _table(figure)
         else:
             _chart(figure, f"chart-{name}-{me.clicks}", on_pick, selected)
-        if figure.caveat and figure.caveat not in me.offered:
-            me.offered.add(figure.caveat)
-            st.warning(literal(figure.caveat))
+        for caveat in figure.caveats:
+            # Figures on different numbers of pairs give one caveat with different evidence.
+            if (claim := caveat.partition(": ")[0]) not in me.offered:
+                me.offered.add(claim)
+                st.warning(literal(caveat))
         with st.container(horizontal=True, wrap=False, gap="xsmall"):
             # A caption would fade its links too far for a projector.
             st.markdown(f":small[:gray[{with_cards(figure.marked_note, model)}]]", width="stretch")
@@ -55,9 +58,13 @@ def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selecte
 
 def _table(figure: Figure) -> None:
     """Rows grow to show a whole prompt, up to five lines."""
-    longest = max(map(len, figure.table.get("prompt", ())), default=0)
+    texts = [name for name in ("prompt", "account") if name in figure.table]
+    longest = max((len(text) for name in texts for text in figure.table[name]), default=0)
     lines = min(5, longest // CELL_CHARACTERS + 1)
-    wide = {"prompt": st.column_config.TextColumn(width=450)}
+    wide: dict[str, Any] = {name: st.column_config.TextColumn(width=600) for name in texts} | {
+        "layer": None,
+        "head": None,
+    }
     st.dataframe(figure.table, hide_index=True, column_config=wide, row_height=15 + 19 * lines, alt=figure.sentence)
 
 

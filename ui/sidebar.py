@@ -42,7 +42,7 @@ def draw() -> None:
         )
         titles = {key: task.title for key, task in work.all_tasks.items()}
         titles.setdefault(work.task, "An upload that is missing")
-        choose_task = visitor.mirror("task box", work.task, lambda key: setattr(work, "task", key))
+        choose_task = visitor.mirror("task box", work.task, work.choose_task)
         st.selectbox("Task", list(titles), format_func=titles.__getitem__, **choose_task)
         own = [task.size] if (task := work.tasks.get(work.task)) else []
         st.selectbox(

@@ -16,11 +16,11 @@ ESTIMATE = ["value", "low", "high"]
 
 def accuracy(result: Result) -> stats.Estimate:
     """How often the top token of the whole vocabulary is right, in percent."""
-    return stats.percent(result["correct"], result.dataset.clusters)
+    return stats.percent(result["correct"], result.dataset.prompt_units)
 
 
 def metric(result: Result, name: str = "metric") -> stats.Estimate:
-    return stats.mean(result[name], result.dataset.clusters)
+    return stats.mean(result[name], result.dataset.units)
 
 
 def scores(result: Result) -> tuple[stats.Estimate, stats.Estimate, stats.Estimate]:
@@ -30,7 +30,7 @@ def scores(result: Result) -> tuple[stats.Estimate, stats.Estimate, stats.Estima
 
 def preference(result: Result) -> stats.Estimate:
     """How often the answer outscores the corrupted answer, in percent."""
-    return stats.percent(result["metric"] > 0, result.dataset.clusters)
+    return stats.percent(result["metric"] > 0, result.dataset.units)
 
 
 def among_options(result: Result) -> stats.Estimate:
@@ -38,23 +38,7 @@ def among_options(result: Result) -> stats.Estimate:
         token in (*pair.right, *pair.rivals)
         for token, pair in zip(result["top"][:, 0], result.dataset.pairs, strict=True)
     ]
-    return stats.percent(np.array(hits), result.dataset.clusters)
-
-
-def inability(result: Result) -> str | None:
-    """Why a circuit for this task would mean little, if that is so."""
-    score, dataset = metric(result), result.dataset
-    if score.value > 0 and not score.low <= 0:
-        return None
-    subject = (
-        f"{dataset.model.title} cannot do"
-        if score.high < 0 or len(result) >= 100
-        else f"{len(result)} pairs do not show that {dataset.model.title} can do"
-    )
-    return (
-        f"{subject} {dataset.task.title}: its {dataset.task.metric} is {score:.2f}, which is not clearly above "
-        "zero. Effects measured against it are mostly noise."
-    )
+    return stats.percent(np.array(hits), result.dataset.prompt_units)
 
 
 def tag_names(dataset: Dataset) -> list[str]:
@@ -63,11 +47,10 @@ def tag_names(dataset: Dataset) -> list[str]:
 
 def by_tag(result: Result, tag: str) -> pd.DataFrame:
     """Accuracy for each value of a tag, such as the answer's slot."""
-    values = np.array([pair.tags[tag] for pair in result.dataset.pairs])
-    groups = {value: values == value for value in sorted(set(values.tolist()))}
+    values = pd.Series([pair.tags[tag] for pair in result.dataset.pairs])
     rows = [
-        (value, int(chosen.sum()), *astuple(stats.percent(result["correct"][chosen], result.dataset.clusters[chosen])))
-        for value, chosen in groups.items()
+        (value, len(chosen), *astuple(stats.percent(result["correct"][chosen], result.dataset.prompt_units[chosen])))
+        for value, chosen in values.groupby(values).indices.items()
     ]
     return pd.DataFrame(rows, columns=["label", "pairs", *ESTIMATE])
 

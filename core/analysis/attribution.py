@@ -16,7 +16,7 @@ def of_heads(result: Result) -> Float[np.ndarray, "pair head"]:
 
 
 def of_head(result: Result, head: str) -> stats.Estimate:
-    return stats.mean(result.of("parts", head), result.dataset.clusters)
+    return stats.mean(result.of("parts", head), result.dataset.units)
 
 
 def running_total(result: Result) -> Float[np.ndarray, "pair step"]:
@@ -29,6 +29,6 @@ def running_total(result: Result) -> Float[np.ndarray, "pair step"]:
 
 def cumulative(result: Result) -> pd.DataFrame:
     layers = range(result.dataset.model.layers)
-    table = pd.DataFrame(stats.means(running_total(result), result.dataset.clusters).T, columns=ESTIMATE)
+    table = pd.DataFrame(stats.means(running_total(result), result.dataset.units).T, columns=ESTIMATE)
     names = ["embedding", *(f"{part} {layer}" for layer in layers for part in ("attention", "MLP"))]
     return table.assign(x=table.index / 2, after=names)

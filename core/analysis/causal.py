@@ -19,9 +19,9 @@ from ..study import Study
 from ..tasks.dataset import EVERYWHERE
 from . import stats
 from .accuracy import ESTIMATE
+from .caveats import SMALLEST_GAP
 from .intervention import stand_ins
 from .overlap import Overlap
-from .sweep import SMALLEST_GAP
 
 PAIRS = 100
 RANDOM_SETS = 3
@@ -42,7 +42,7 @@ def what_is_left(study: Study, conditions: Mapping[str, Sequence[Collection[str]
     rows = []
     for name, listed in removals.items():
         edited = sum(results[measurement]["metric"] for measurement in listed) / len(listed)
-        left = stats.ratio(edited - base["corrupted_metric"], gap, base.dataset.clusters).scaled(100)
+        left = stats.ratio(edited - base["corrupted_metric"], gap, base.dataset.units).scaled(100)
         rows.append((name, study.task.title, len(base), *astuple(left)))
     return pd.DataFrame(rows, columns=["label", "series", "pairs", *ESTIMATE])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ from .accuracy import ESTIMATE
 CARD_PAIRS = 100
 PROMOTION_PAIRS = 5
 CLEAR_TREND = 0.3
+# With fewer distinct prompts, a correlation of that size comes by chance more often than not.
+TREND_PROMPTS = 10
 FIRST = "first token"
 # Up to this length every layer's attention is kept at once, so that changing the head computes nothing.
 SHORT_PROMPT = 80
@@ -35,9 +38,9 @@ def attention_to(result: Result, keys: Callable[[TokenPair], Sequence[int]]) -> 
 
 
 def candidates(pair: TokenPair) -> tuple[int, ...]:
-    """The tokens that an answer could be taken from: the options' mentions, or else what the corruption changes."""
+    """The tokens that an answer could be taken from: every use of the options' words."""
     words = {pair.clean[index] for index in pair.find(RIGHT) + pair.find(WRONG)}
-    return tuple(index for index, token in enumerate(pair.clean) if token in words) or pair.find(DIFF)
+    return tuple(index for index, token in enumerate(pair.clean) if token in words)
 
 
 def _position_labels(dataset: Dataset) -> dict[str, str]:
@@ -55,43 +58,38 @@ def attention_by_position(result: Result, head: str) -> pd.DataFrame:
     shares = [
         [row[list(pair.find(name))].sum() for name in labels] for row, pair in zip(rows, dataset.pairs, strict=True)
     ]
-    table = pd.DataFrame(stats.means(100 * np.array(shares), dataset.clusters).T, columns=ESTIMATE)
+    table = pd.DataFrame(stats.means(100 * np.array(shares), dataset.prompt_units).T, columns=ESTIMATE)
     return table.assign(label=list(labels.values()))
 
 
-def attention_by_token(result: Result, head: str) -> tuple[pd.DataFrame, int]:
-    """Mean attention to every token, over the prompts of the commonest layout, and how many those are."""
-    dataset = result.dataset
-    layouts = [(len(pair.clean), pair.diff, candidates(pair)[0]) for pair in dataset.pairs]
+def attention_by_token(result: Result, head: str) -> pd.DataFrame:
+    """Mean attention to each token of the commonest layout of prompt, and the number of pairs behind each mean.
+
+    A named token is found by its name in every pair. Any other is comparable only among prompts of that layout.
+    """
+    dataset, attention = result.dataset, 100 * result.of("attention", head).astype(float)
+    layouts = [(len(pair.clean), *map(pair.find, dataset.position_names)) for pair in dataset.pairs]
     commonest = Counter(layouts).most_common(1)[0][0]
-    chosen, length = [index for index, layout in enumerate(layouts) if layout == commonest], commonest[0]
-    aligned = dataset.select(chosen)
-    attention = result.of("attention", head)[chosen, :length]
-    names = {
-        aligned.pairs[0].find(name)[0]: name
-        for name in reversed(aligned.single_positions)
-        if len(set(aligned.locate(name))) == 1
-    }
-
-    def label(index: int) -> str:
-        tokens = {pair.clean[index] for pair in aligned.pairs}
-        example = dataset.texts[aligned.pairs[0].clean[index]]
-        return example if len(tokens) == 1 else f"[{names.get(index, example.strip())}]"
-
-    table = {
-        "index": range(length),
-        "token": list(map(label, range(length))),
-        "attention": 100 * attention.mean(0, dtype=float),
-    }
-    return pd.DataFrame(table), len(aligned)
+    alike = [index for index, layout in enumerate(layouts) if layout == commonest]
+    example = dataset.pairs[alike[0]]
+    names = {example.find(name)[0]: name for name in reversed(dataset.single_positions)}
+    rows = []
+    for index, token in enumerate(example.clean):
+        name = names.get(index)
+        found = list(enumerate(dataset.locate_one(name))) if name else [(row, index) for row in alike]
+        varies = any(dataset.pairs[row].clean[at] != token for row, at in found)
+        label = f"[{name or dataset.texts[token].strip()}]" if varies else dataset.texts[token]
+        rows.append((index, label, np.mean([attention[row, at] for row, at in found]), len(found)))
+    return pd.DataFrame(rows, columns=["index", "token", "attention", "pairs"])
 
 
 def attention_and_writing(result: Result, head: str) -> pd.DataFrame:
     """One row for each pair and each token that an answer could come from, or that was asked about."""
     dataset, looks, writes = result.dataset, result.of("attention", head), result.of("writes", head)
+    names = (DIFF, *dataset.task.watched, *((WRONG, RIGHT) if dataset.mentions_answers else ()))
     rows = []
     for number, pair in enumerate(dataset.pairs):
-        named = {token: name for name in (DIFF, *dataset.task.watched, WRONG, RIGHT) for token in pair.find(name)}
+        named = {token: name for name in names for token in pair.find(name)}
         for token, name in named.items():
             amounts = 100 * float(looks[number, token]), float(writes[number, pair.marked.index(token)])
             rows.append((pair.row, name, dataset.texts[pair.clean[token]], *amounts))
@@ -105,22 +103,26 @@ def writing_trend(table: pd.DataFrame) -> float:
     return float(table["attention"].corr(table["writes"])) if varies else 0.0
 
 
-def attention_by_word(result: Result, head: str, count: int = 8) -> pd.DataFrame:
-    """Mean attention to each candidate word, for the most attended ones. It shows a head that favours a word."""
-    table = attention_and_writing(result, head)
-    options = table[table["position"].isin([RIGHT, WRONG])]
-    rows = []
-    for word, group in (table if options.empty else options).groupby("token"):
-        estimate = stats.mean(group["attention"].to_numpy(), group["pair"].to_numpy())
-        rows.append((word, len(group), estimate.value, estimate.low, estimate.high))
+def attention_by_word(result: Result, head: str, count: int = 8) -> tuple[pd.DataFrame, int]:
+    """Mean attention to each candidate word, or else to each changed token, for the most attended ones; and the
+    number of pairs that those come from. It shows a head that favours a word."""
+    table, dataset = attention_and_writing(result, head), result.dataset
+    table = table[table["position"].isin([RIGHT, WRONG] if dataset.mentions_answers else [dataset.own_name(DIFF)])]
+    units = dict(zip((pair.row for pair in dataset.pairs), dataset.prompt_units, strict=True))
+    rows = [
+        (word, len(group), *astuple(stats.mean(group["attention"].to_numpy(), group["pair"].map(units).to_numpy())))
+        for word, group in table.groupby("token")
+    ]
     words = pd.DataFrame(rows, columns=["label", "mentions", *ESTIMATE])
     words[ESTIMATE] = words[ESTIMATE].clip(0, 100)
     # A word that is seen once or twice says more about its pair than about itself.
-    return words[words["mentions"] >= min(4, words["mentions"].max())].nlargest(count, "value")
+    often = words[words["mentions"] >= 4]
+    shown = (often if len(often) >= min(count, len(words)) / 2 else words).nlargest(count, "value")
+    return shown, table.loc[table["token"].isin(shown["label"]), "pair"].nunique()
 
 
 def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
-    result = study.at_most(PROMOTION_PAIRS).get(Promote())
+    result = study.at_most(CARD_PAIRS).at_most(PROMOTION_PAIRS).get(Promote())
     dataset = result.dataset
     lists = {
         verb: [

@@ -19,10 +19,12 @@ from ..study import Study
 from ..tasks.dataset import RIGHT, WRONG
 from . import accuracy, attribution, stats
 from .accuracy import ESTIMATE
+from .roles import roles
 from .sweep import Sweep
 
 CONTROL_SETS = 5
 CONTROL_PAIRS = 100
+MOST_MOVERS = 6
 
 
 def default_edits(study: Study) -> tuple[Edit, ...]:
@@ -31,10 +33,6 @@ def default_edits(study: Study) -> tuple[Edit, ...]:
 
 def edited_heads(edits: Iterable[Edit]) -> list[Node]:
     return in_order(head for edit in edits for head in edit.heads)
-
-
-def is_told_the_answer(edits: Iterable[Edit]) -> bool:
-    return any(name in (RIGHT, WRONG) for edit in edits for name in (*edit.to, edit.at))
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,12 @@ def outcome(study: Study, edits: Sequence[Edit]) -> Outcome:
 
 
 def accuracy_table(results: dict[str, Result]) -> pd.DataFrame:
-    rows = [(label, len(result), *astuple(accuracy.accuracy(result))) for label, result in results.items()]
-    return pd.DataFrame(rows, columns=["label", "pairs", *ESTIMATE])
+    """Accuracy with its interval, and the task's metric with its own."""
+    rows = [
+        (label, len(result), *astuple(accuracy.accuracy(result)), *astuple(accuracy.metric(result)))
+        for label, result in results.items()
+    ]
+    return pd.DataFrame(rows, columns=["label", "pairs", *ESTIMATE, "metric", "metric_low", "metric_high"])
 
 
 def stand_ins(model: ModelInfo, heads: Sequence[Node], avoid: Collection[str], draw: int) -> dict[Node, Node]:
@@ -101,11 +103,15 @@ class Downstream:
 
     before: Result
     after: Result
+    # The heads that bring the answer to the prediction, and their role.
     movers: list[Node]
+    role: str
     sweep: Sweep
     edited: list[Node]
 
     def _values(self, result: Result, quantity: str) -> Float[np.ndarray, "pair mover"]:
+        if not self.movers:
+            raise InputError("No head is a mover or an answer writer on this task, so there are none to follow.")
         if quantity == "attribution":
             return result.of("parts", self.movers)
         result.dataset.locate(RIGHT if quantity == "to_right" else WRONG)
@@ -115,9 +121,9 @@ class Downstream:
         """`to_right`, `to_wrong` or `attribution` for each mover."""
         runs = {"before": self.before, "after": self.after}
         tables = [
-            pd.DataFrame(
-                stats.means(self._values(result, quantity), result.dataset.clusters).T, columns=ESTIMATE
-            ).assign(label=self.movers, series=name)
+            pd.DataFrame(stats.means(self._values(result, quantity), result.dataset.units).T, columns=ESTIMATE).assign(
+                label=self.movers, component=self.movers, series=name
+            )
             for name, result in runs.items()
         ]
         return pd.concat(tables, ignore_index=True)
@@ -126,7 +132,7 @@ class Downstream:
         return (self._values(self.after, quantity) - self._values(self.before, quantity)).mean(1)
 
     def change(self, quantity: str) -> stats.Estimate:
-        return stats.mean(self._changes(quantity), self.before.dataset.clusters)
+        return stats.mean(self._changes(quantity), self.before.dataset.units)
 
     def change_by_tag(self, tag: str) -> pd.DataFrame:
         values = np.array([pair.tags[tag] for pair in self.before.dataset.pairs])
@@ -135,7 +141,7 @@ class Downstream:
                 value,
                 name,
                 *astuple(
-                    stats.mean(self._changes(quantity)[values == value], self.before.dataset.clusters[values == value])
+                    stats.mean(self._changes(quantity)[values == value], self.before.dataset.units[values == value])
                 ),
             )
             for name, quantity in ((RIGHT, "to_right"), (WRONG, "to_wrong"))
@@ -146,7 +152,11 @@ class Downstream:
     @property
     def attribution_ratio(self) -> stats.Estimate:
         after, before = (self._values(result, "attribution").mean(1) for result in (self.after, self.before))
-        return stats.ratio(after, before, self.before.dataset.clusters)
+        return stats.ratio(after, before, self.before.dataset.units)
+
+    def ratio_by_mover(self) -> pd.Series:
+        after, before = (self._values(result, "attribution").mean(0) for result in (self.after, self.before))
+        return pd.Series(after / before, self.movers)
 
     def gains(self) -> pd.DataFrame:
         """Each unedited head's change in attribution, beside how much it helped before: minus its effect."""
@@ -160,12 +170,20 @@ class Downstream:
         return stats.spearman(gains["help"].to_numpy(), gains["gain"].to_numpy())
 
 
-def downstream(study: Study, edits: Sequence[Edit]) -> Downstream:
+def downstream(study: Study, edits: Sequence[Edit], right_only: bool = True) -> Downstream:
     same_pairs = replace(study, n=len(study.request(Attribute(tuple(edits))).dataset))
     base, before, after = same_pairs.get_all([Evaluate(), Attribute(), Attribute(tuple(edits))])
-    right = np.flatnonzero(base["correct"]).tolist()
+    right = np.flatnonzero(base["correct"] | (not right_only)).tolist()
     if not right:
         raise InputError("The model gets none of these pairs right, so there is nothing to compare downstream.")
     sweep, edited = Sweep(study.get(Patch())), edited_heads(edits)
-    movers = in_order(study.preset.movers or sweep.most_helpful(6))
-    return Downstream(before.select(right), after.select(right), movers, sweep, edited)
+    return Downstream(before.select(right), after.select(right), *_movers(study), sweep, edited)
+
+
+def _movers(study: Study) -> tuple[list[Node], str]:
+    if study.preset.movers:
+        return list(study.preset.movers), "mover"
+    table = roles(study)
+    role = "mover" if table["answer_in_prompt"].all() else "answer writer"
+    helpful = table[(table["role"] == role) & (table["logit_effect"] < 0)]
+    return in_order(helpful.nsmallest(MOST_MOVERS, "logit_effect").index), role

@@ -1,13 +1,13 @@
 """How much two circuits share, and how far that figure can be trusted.
 
-Each stage gives its top heads by absolute effect, and a circuit is their union. A head's *rank* is its
-best place in any stage, so the circuit at any threshold is the heads whose rank is below it.
+Each stage gives its top heads by absolute effect, among those whose effect is clear, and a circuit is their union.
+A head's *rank* is its best place in any stage, so the circuit at any threshold is the heads whose rank is below it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ from .sweep import Sweep
 USUAL_PERCENT = 2.0
 CURVE_PERCENTS = (0.5, 1, 1.5, 2, 3, 4, 5, 7.5, 10)
 DRAWS = 200
+# In percent. With many pairs, an effect too small to matter is still clearly not zero.
+SMALLEST_EFFECT = 0.5
 Ranks = Float[np.ndarray, "*draw component"]
 
 
@@ -38,7 +40,7 @@ def jaccard(
 
 
 def _ranks(effects: Float[np.ndarray, "*draw component"]) -> Ranks:
-    """0 for the largest in size; infinite where there is no path."""
+    """0 for the largest in size; infinite where there is no effect to rank."""
     order = np.argsort(-np.abs(effects), axis=-1, kind="stable").argsort(axis=-1)
     return np.where(np.isnan(effects), np.inf, order)
 
@@ -52,6 +54,9 @@ class Stages:
     mlps: bool = False
     # Tells two circuits of one task apart.
     suffix: str = ""
+    # Two other readings of "the top heads of a stage", to show how much the overlap depends on the choice.
+    only_helpful: bool = False
+    only_below_receivers: bool = False
 
     @property
     def model(self) -> ModelInfo:
@@ -74,8 +79,21 @@ class Stages:
         return np.stack([sweep.table["effect"].to_numpy()[self.ranked] for sweep in self.stages])
 
     @cached_property
+    def eligible(self) -> Bool[np.ndarray, "stage component"]:
+        def of(sweep: Sweep) -> pd.Series:
+            table = sweep.table
+            chosen = table["clear"] & (table["effect"].abs() >= SMALLEST_EFFECT)
+            if self.only_helpful:
+                chosen &= table["effect"] < 0
+            if self.only_below_receivers and sweep.patch.inputs:
+                chosen &= table["layer"] < sweep.patch.inputs[0].owner.layer
+            return chosen
+
+        return np.stack([of(sweep).to_numpy()[self.ranked] for sweep in self.stages])
+
+    @cached_property
     def stage_ranks(self) -> Float[np.ndarray, "stage component"]:
-        return _ranks(self.effects)
+        return _ranks(np.where(self.eligible, self.effects, np.nan))
 
     @property
     def ranks(self) -> Ranks:
@@ -91,22 +109,21 @@ class Stages:
         return (sizes / np.maximum(sizes.max(1, keepdims=True), 1e-12)).max(0)
 
     @property
-    def clusters(self) -> stats.Clusters:
-        return max(self.stages, key=len).result.dataset.clusters
+    def units(self) -> stats.Units:
+        return max(self.stages, key=len).result.dataset.units
 
     def _weighted_ranks(self, weights: Float[np.ndarray, "draw pair"]) -> Ranks:
         # Every sender of a stage has the same denominator, so it does not change their order.
         sums = (weights[:, : len(sweep)] @ sweep.changes[:, self.ranked] for sweep in self.stages)
-        return np.min([_ranks(total) for total in sums], axis=0)
+        return np.min([_ranks(np.where(ok, total, np.nan)) for ok, total in zip(self.eligible, sums, strict=True)], 0)
 
     def resampled(self, rng: np.random.Generator) -> Ranks:
-        return self._weighted_ranks(stats.resample_weights(self.clusters, DRAWS, rng))
+        return self._weighted_ranks(stats.resample_weights(self.units, DRAWS, rng))
 
     def halves(self, rng: np.random.Generator) -> tuple[Ranks, Ranks]:
         """The circuit on each side of random splits of the pairs."""
-        ids, members = np.unique(self.clusters, return_inverse=True)
-        sides = rng.permuted(np.tile(np.arange(len(ids)) % 2, (DRAWS // 4, 1)), axis=1)[:, members].astype(np.float32)
-        return self._weighted_ranks(sides), self._weighted_ranks(1 - sides)
+        first, second = stats.halvings(self.units, DRAWS // 4, rng)
+        return self._weighted_ranks(first), self._weighted_ranks(second)
 
     def shuffled(self, rng: np.random.Generator) -> Ranks:
         """Random circuits with the same number of heads in every layer."""
@@ -146,7 +163,27 @@ class Overlap:
     @property
     def containment(self) -> float:
         """The share of the smaller circuit that is in the larger."""
-        return len(self.shared) / int(min(inside.sum() for inside in self._in))
+        return len(self.shared) / max(1, int(min(inside.sum() for inside in self._in)))
+
+    def matter_in_both(self, percent: float) -> int:
+        """How many of the union have an effect at least this large, in some stage of each task."""
+        a, b = (np.nan_to_num(np.abs(circuit.effects)).max(0) >= percent for circuit in (self.a, self.b))
+        return int((a & b & (self._in[0] | self._in[1])).sum())
+
+    def readings(self) -> dict[str, tuple[int, int]]:
+        """The same effects counted in several ways, each as so many out of so many. The strict count is first."""
+
+        def strict(**reading: bool) -> tuple[int, int]:
+            other = Overlap(replace(self.a, **reading), replace(self.b, **reading), self.percent)  # type: ignore[arg-type]
+            return len(other.shared), len(other.union)
+
+        return {
+            "intersection over union": strict(),
+            "ranking only heads that help": strict(only_helpful=True),
+            "only senders below a stage's first receiver": strict(only_below_receivers=True),
+            "of the smaller circuit": (len(self.shared), min(int(inside.sum()) for inside in self._in)),
+            **{f"at least {size:g}% in both tasks": (self.matter_in_both(size), len(self.union)) for size in (1, 0.5)},
+        }
 
     @cached_property
     def _resampled(self) -> tuple[Ranks, Ranks]:
@@ -163,7 +200,7 @@ class Overlap:
         """Overlap against threshold, between chance and the ceiling that sampling noise allows."""
         rng = np.random.default_rng(1)
         shuffled = self.b.shuffled(rng)
-        halves = [circuit.halves(rng) for circuit in (self.a, self.b) if len(set(circuit.clusters)) > 1]
+        halves = [circuit.halves(rng) for circuit in (self.a, self.b) if stats.draws(circuit.units) > 1]
         rows = []
         for percent in sorted({*CURVE_PERCENTS, self.percent}):
             size = stage_size(self.a.model, percent)

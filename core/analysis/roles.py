@@ -1,34 +1,36 @@
-"""A verdict on each head, from measurements and fixed rules. docs/method.md gives the rules and their record."""
+"""Each head's role on a task, from measurements and fixed rules. docs/method.md gives the rules and their record."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ..measurements import Observe, Patch, Probe
+from ..measurements import Attribute, Observe, Patch, Probe
 from ..study import Study
 from ..tasks.dataset import DIFF, END, RIGHT, WRONG, TokenPair
 from ..tasks.probe import PROBE
-from . import trails
+from . import attribution, stats, trails
 from .heads import CARD_PAIRS, attention_to, candidates
 from .nodes import node_table
 
-ROLES = ("mover", "negative mover", "inhibition", "content gatherer", "induction", "duplicate token", "previous token")
 NO_ROLE = "no clear role"
 MEANINGS = {
-    "mover": "copies a word that it attends to into the prediction",
-    "negative mover": "suppresses the word that it attends to",
-    "inhibition": "attends to a wrong answer and steers the movers away from it",
-    "content gatherer": "attends to what is being asked and tells the movers",
+    "mover": "attends to a candidate answer and moves it into the prediction",
+    "negative mover": "suppresses the candidate answer that it attends to",
+    "inhibition": "attends to a wrong answer and steers the heads that help most",
+    "content gatherer": "attends to the changed token and steers the heads that help most",
     "induction": "finds an earlier use of the current token and attends to what followed it",
     "duplicate token": "attends to an earlier use of the current token",
     "previous token": "attends to the token before",
+    "answer writer": "writes an answer that is not in the prompt",
+    "answer suppressor": "writes against an answer that is not in the prompt",
     NO_ROLE: "meets none of the rules",
 }
+ROLES = tuple(role for role in MEANINGS if role != NO_ROLE)
 # All in percent.
 SCORES = {
     "logit_effect": "Effect on the logits (%)",
@@ -67,58 +69,76 @@ def _question(pair: TokenPair) -> tuple[int, ...]:
     return () if pair.diff in pair.find(RIGHT) + pair.find(WRONG) else (pair.diff,)
 
 
+def _off_the_first(keys: Callable[[TokenPair], Sequence[int]], pair: TokenPair) -> list[int]:
+    """Heads with nothing to do rest on the first token, so attention there shows no pattern."""
+    return [key for key in keys(pair) if key]
+
+
 def evidence(study: Study) -> pd.DataFrame:
     """One row a head, with every number that the rules read."""
-    sample = study.at_most(CARD_PAIRS)
-    # What a head can do does not depend on the task, so it is always probed on the same names.
+    sample, heads = study.at_most(CARD_PAIRS), study.model.graph.heads
     probed = Study(study.lab, study.model, PROBE).get(Probe())
     # The first sweep is asked for here too, so that all three share each pair's clean run.
     at_end, at_diff, _ = sample.get_all([Observe(END), Observe(DIFF), Patch()])
     views = {END: at_end, DIFF: at_diff}
-    table = pd.DataFrame(
-        {name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=study.model.graph.heads
-    )
+    table = pd.DataFrame({name: 100 * scores.mean(0) for name, scores in probed.rows.items()}, index=heads)
 
-    def attention(position: str, keys: Callable[[TokenPair], list[int] | tuple[int, ...]]) -> np.ndarray:
+    def attention(position: str, keys: Callable[[TokenPair], Sequence[int]]) -> np.ndarray:
         return 100 * attention_to(views[position], keys).mean(0)
 
+    table["answer_in_prompt"] = at_end.dataset.mentions_answers
     table["to_candidates"] = attention(END, candidates)
     table["to_right"] = attention(END, lambda pair: pair.find(RIGHT))
     table["to_wrong"] = attention(END, lambda pair: pair.find(WRONG))
-    table["to_question"] = attention(END, _question)
+    table["to_question"] = attention(END, partial(_off_the_first, _question))
     for position in views:
-        table[f"induction_at_{position}"] = attention(position, partial(_earlier_uses, position, 1))
-        table[f"duplicate_token_at_{position}"] = attention(position, partial(_earlier_uses, position, 0))
-        table[f"previous_token_at_{position}"] = attention(position, partial(_before, position))
+        patterns = partial(_earlier_uses, position, 1), partial(_earlier_uses, position, 0), partial(_before, position)
+        for score, keys in zip(PATTERN, patterns, strict=True):
+            table[f"{score}_at_{position}"] = attention(position, partial(_off_the_first, keys))
     sweeps = trails.sweeps(sample, trails.default_trail(sample, stages=2))
     for name, sweep in zip(("logit_effect", "query_effect"), [*sweeps, None], strict=False):
-        # Where the prompts score alike, there is no percentage to judge by.
-        usable = sweep is not None and sweep.in_percent and not sweep.gap.includes_zero
         table[name] = sweep.heads["effect"] if sweep and sweep.in_percent else np.nan
-        table[f"{name}_clear"] = (sweep.heads["low"] * sweep.heads["high"] > 0) if sweep and usable else False
+        # With a reversed gap, an effect's sign no longer says whether the head helps.
+        table[f"{name}_clear"] = sweep.heads["clear"] & (sweep.gap.value > 0) if sweep else False
+    table["written"], table["written_clear"] = np.nan, False
+    if not at_end.dataset.mentions_answers:
+        parts = sample.get(Attribute())
+        written = stats.means(attribution.of_heads(parts), parts.dataset.prompt_units)
+        is_large = np.abs(written[0]) >= MOVES_LOGITS / 100 * abs(parts["total"].mean())
+        table["written"] = written[0]
+        table["written_clear"] = is_large & stats.clearly_not_zero(written, parts.dataset.prompt_units)
     return table
 
 
+def _on_task(table: pd.DataFrame, score: str) -> pd.Series:
+    return table[[f"{score}_at_{position}" for position in (END, DIFF)]].max(axis=1)
+
+
 def judge(table: pd.DataFrame) -> pd.Series:
-    """The first rule that a head meets gives its role."""
-    direct = table["logit_effect_clear"] & (table["logit_effect"].abs() >= MOVES_LOGITS)
-    reads = direct & (table["to_candidates"] >= ATTENDS)
+    """The first rule that a head meets gives its role. Each needs evidence from this task."""
+    effect = table["logit_effect"]
+    direct = table["logit_effect_clear"] & (effect.abs() >= MOVES_LOGITS)
+    reads = direct & table["answer_in_prompt"] & (table["to_candidates"] >= ATTENDS)
+    writes = direct & table["written_clear"]
     steers = (
         table["query_effect_clear"]
         & (table["query_effect"] <= -STEERS_QUERIES)
-        & (table["query_effect"].abs() >= table["logit_effect"].abs() / 2)
+        & (table["query_effect"].abs() >= effect.abs() / 2)
     )
-    helps_by_looking = (table["logit_effect"] < 0) & (table["to_right"] >= table["to_wrong"])
+    helps_by_looking = (effect < 0) & (table["to_right"] > table["to_wrong"])
     rules = {
         "content gatherer": steers & (table["to_question"] >= ATTENDS) & (table["to_question"] >= table["to_wrong"]),
         "inhibition": steers & (table["to_wrong"] >= ATTENDS) & (table["to_wrong"] > table["to_right"]),
         "negative mover": reads & (table["negative_copy"] >= COPIES),
         "mover": reads & ((table["copy"] >= COPIES) | helps_by_looking),
+        "answer writer": writes & (effect < 0) & (table["written"] > 0),
+        "answer suppressor": writes & (effect > 0) & (table["written"] < 0),
     }
     for score, least in PATTERN.items():
-        # Many heads glance at the token before, so only the random text decides that role.
-        on_task = (table[f"{score}_at_{DIFF}"] >= ON_TASK_PATTERN) & (score != "previous_token")
-        rules[score.replace("_", " ")] = (table[score] >= least) | on_task
+        able = table[score] >= least
+        # Many heads glance at the token before, so that role also needs the random text.
+        plainly_at_work = (table[f"{score}_at_{DIFF}"] >= ON_TASK_PATTERN) & (score != "previous_token")
+        rules[score.replace("_", " ")] = (able & (_on_task(table, score) >= ATTENDS)) | plainly_at_work
     return pd.Series(np.select(list(rules.values()), list(rules), NO_ROLE), index=table.index)
 
 
@@ -139,39 +159,39 @@ def role_of(study: Study, components: pd.Series) -> pd.Series:
 @dataclass(frozen=True)
 class Verdict:
     role: str
+    # The evidence for the role, or for there being none.
     reason: str
-    # What the head can do, and whether this task makes use of it.
+    # What the head can do on other text, and whether it does so on this task.
     capabilities: dict[str, bool]
-
-    @property
-    def label(self) -> str:
-        """A head can earn a role on random text alone, which must not read as work on this task."""
-        return self.role if self.capabilities.get(self.role, True) else f"{self.role} (idle)"
 
 
 def verdict(study: Study, head: str) -> Verdict:
-    row = roles(study).iloc[study.model.graph.head_index(head)]
+    table = roles(study).iloc[[study.model.graph.head_index(head)]]
+    row = table.iloc[0]
     looks = f"{row['to_candidates']:.0f}% of its attention at END goes to candidate answers"
     direct = "unknown" if np.isnan(row["logit_effect"]) else f"{row['logit_effect']:+.1f}%"
     moves = f"its effect on the logits is {direct}"
-    steers = f"its effect on the movers' queries is {row['query_effect']:+.1f}%"
+    steers = f"its effect on the queries of the five heads that help most is {row['query_effect']:+.1f}%"
+    writes = f"the answer is not in the prompt, it adds {row['written']:+.2f} to the logit difference, and {moves}."
+    sides = f"{row['to_right']:.0f}% to RIGHT and {row['to_wrong']:.0f}% to WRONG"
+    unsure = "" if row["logit_effect_clear"] else ", which these pairs do not tell from zero"
     reasons = {
-        "mover": f"{looks}, {moves}, and its copy score is {row['copy']:.0f}%.",
+        "mover": f"{looks} ({sides}), {moves}, and its copy score is {row['copy']:.0f}%.",
         "negative mover": f"{looks}, {moves}, and its negative copy score is {row['negative_copy']:.0f}%.",
         "inhibition": f"{row['to_wrong']:.0f}% of its attention at END goes to WRONG, and {steers}.",
         "content gatherer": f"{row['to_question']:.0f}% of its attention at END goes to DIFF, and {steers}.",
-        NO_ROLE: f"{looks}, and {moves}.",
+        "answer writer": writes,
+        "answer suppressor": writes,
+        NO_ROLE: f"{looks}, and {moves}{unsure}." if row["answer_in_prompt"] else f"{moves}{unsure}.",
     }
-    can = {
-        role: row["role"] == role or (row["to_candidates"] >= ATTENDS and abs(row["logit_effect"]) >= MOVES_LOGITS)
-        for role, score in (("mover", "copy"), ("negative mover", "negative_copy"))
-        if row[score] >= COPIES
-    }
+    copying = (("mover", "copy"), ("negative mover", "negative_copy"))
+    can = {role: row["role"] == role for role, score in copying if row[score] >= COPIES}
     for score, least in PATTERN.items():
-        role, on_task = score.replace("_", " "), max(row[f"{score}_at_{position}"] for position in (END, DIFF))
+        role, on_task = score.replace("_", " "), _on_task(table, score).iloc[0]
         reasons[role] = (
-            f"{row[score]:.0f}% of its attention on random text has this pattern, and {on_task:.0f}% on this task."
+            f"{on_task:.0f}% of its attention has this pattern on this task, and {row[score]:.0f}% on random text."
         )
         if row[score] >= least:
             can[role] = on_task >= ATTENDS
-    return Verdict(row["role"], reasons[row["role"]], {role: bool(used) for role, used in can.items()})
+    reason = reasons[row["role"]]
+    return Verdict(row["role"], reason[0].upper() + reason[1:], {role: bool(used) for role, used in can.items()})

@@ -14,10 +14,9 @@ from ..graph import Node
 from ..measurements import Patch, Result
 from ..tasks.dataset import END, Dataset
 from . import stats
+from .caveats import SMALLEST_GAP
 from .nodes import node_table
 from .words import plural
-
-SMALLEST_GAP = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,7 @@ class Sweep:
 
     @cached_property
     def gap(self) -> stats.Estimate:
-        return stats.mean(self.result["clean"] - self.result["corrupted"], self.result.dataset.clusters)
+        return stats.mean(self.result["clean"] - self.result["corrupted"], self.result.dataset.units)
 
     @property
     def in_percent(self) -> bool:
@@ -46,17 +45,6 @@ class Sweep:
     def unit(self) -> str:
         metric = self.result.dataset.task.metric
         return f"% of the {metric}" if self.in_percent else f"raw change in {metric}"
-
-    @property
-    def caveat(self) -> str | None:
-        gap = f"The gap between clean and corrupted runs is {self.gap:.3g}"
-        if not self.in_percent:
-            return f"{gap}: too small to divide by, so these are raw changes and not percentages."
-        if self.gap.includes_zero:
-            return f"{gap}, which may be zero. The percentages need more pairs, or the model cannot do this task."
-        if self.gap.value < 0:
-            return f"{gap}: the model favours the wrong answer, so it cannot do this task as written."
-        return None
 
     @cached_property
     def changes(self) -> Float[np.ndarray, "pair node"]:
@@ -74,10 +62,13 @@ class Sweep:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row a sender, indexed by its name: layer, head (missing for an MLP), effect, low, high."""
+        """One row a sender, indexed by its name: layer, head (missing for an MLP), effect, low, high, and whether
+        the effect is clear, allowing for the number of senders."""
         dataset = self.result.dataset
-        effect, low, high = stats.ratios(self.changes, self.denominators, dataset.clusters)
-        return node_table(dataset.model.graph.nodes).assign(effect=effect, low=low, high=high)
+        estimates = stats.ratios(self.changes, self.denominators, dataset.units)
+        clear = stats.clearly_not_zero(estimates, dataset.units) & self.in_percent & (not self.gap.includes_zero)
+        effect, low, high = estimates
+        return node_table(dataset.model.graph.nodes).assign(effect=effect, low=low, high=high, clear=clear)
 
     @property
     def heads(self) -> pd.DataFrame:

@@ -10,12 +10,13 @@ from ..graph import HEAD_INPUTS, Circuit, Edge, Node
 from ..measurements import Patch, Routes
 from ..study import Study
 from ..tasks.dataset import END
-from . import causal, stats
+from . import causal, caveats, stats
 from .sweep import Sweep
 from .trails import Trail, step_to
+from .words import sentences
 
 PAIRS = 100
-# A component joins when its interval excludes zero and its effect is at least this many percent in size.
+# A component joins when its effect is clear and at least this many percent in size.
 FLOOR = 2.0
 MAX_STEPS = 4
 Route = tuple[str, str]
@@ -38,7 +39,7 @@ class Traced:
 
 def clear_senders(sweep: Sweep, floor: float = FLOOR) -> list[Node]:
     table = sweep.table
-    return list(map(Node, table.index[(table["effect"].abs() >= floor) & (table["low"] * table["high"] > 0)]))
+    return list(map(Node, table.index[(table["effect"].abs() >= floor) & table["clear"]]))
 
 
 def _positions(study: Study) -> list[str]:
@@ -81,8 +82,9 @@ def trace(study: Study, floor: float = FLOOR, max_steps: int = MAX_STEPS) -> Tra
     while True:
         sweep = Sweep(search.get(trail[-1]))
         senders = clear_senders(sweep, floor)
-        if sweep.caveat or not (senders or edges):
-            raise InputError(f"There is no circuit to trace. {sweep.caveat or 'No effect is clearly above the floor.'}")
+        if sweep.gap.value < 0 or not (senders or edges):
+            causes = list(caveats.of_scores(sweep.result)) or ["No effect is clearly above the floor."]
+            raise InputError(sentences("There is no circuit to trace.", *causes))
         edges += study.model.graph.circuit(senders, sweep.patch.receivers).edges
         if len(trail) == max_steps:
             break

@@ -52,7 +52,7 @@ def trail_table(steps: Sequence[Sweep], shown: Sequence[Sequence[str]]) -> pd.Da
         sweep.table.loc[sweep.table.index.isin(listed), ["effect"]]
         .fillna(0)
         .reset_index()
-        .assign(step=number, target=sweep.target, receivers=", ".join(r.owner for r in sweep.patch.inputs))
+        .assign(step=number, target=sweep.target, receivers=", ".join(sweep.patch.receivers))
         for number, (sweep, listed) in enumerate(zip(steps, names, strict=True), start=1)
     ]
     return pd.concat(tables, ignore_index=True)

@@ -8,6 +8,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from ..graph import read_inputs
 from .style import BLUE, FAINT, GREY, INK, MLP_COLOUR, ORANGE, ROLE_COLOURS, Chart, by_name, clickable, finish
 
 SIGN_COLOURS = {"helps": BLUE, "works against": ORANGE}
@@ -70,7 +71,8 @@ def trail_diagram(table: pd.DataFrame) -> Chart:
     for _, senders in table.groupby("step"):
         hubs.append({"x": 0.5, "y": top, "text": senders["target"].iloc[0]})
         if len(nodes):
-            nodes["followed"] |= (receiving := nodes["component"].isin(senders["receivers"].iloc[0].split(", ")))
+            owners = [receiver.node for receiver in read_inputs(senders["receivers"].iloc[0])]
+            nodes["followed"] |= (receiving := nodes["component"].isin(owners))
             above = nodes[nodes["step"] == nodes["step"].max()]
             starts = above.loc[receiving, "x"].tolist()
             starts = [0.5] if starts and len(above) > PER_LINE else starts

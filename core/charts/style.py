@@ -20,7 +20,9 @@ GREY = "#8c8c8c"
 # Translucent, so that "nothing here" fades into either background.
 FAINT = "rgba(140,140,140,0.14)"
 BLUE, ORANGE, GREEN = "#1f7fc4", "#e0661a", "#009e73"
-ROLE_COLOURS = dict(zip(ROLES, (BLUE, "#d55e00", "#cc79a7", GREEN, "#e69f00", "#7cc7f0", "#c9c23a"), strict=True))
+ROLE_COLOURS = dict(
+    zip(ROLES, (BLUE, "#d55e00", "#cc79a7", GREEN, "#e69f00", "#7cc7f0", "#c9c23a", "#4b4bb5", "#a8452c"), strict=True)
+)
 ROLE_COLOURS[NO_ROLE] = "rgba(140,140,140,0.55)"
 MLP_COLOUR = "#7b5ea7"
 _TASK_COLOURS = dict(

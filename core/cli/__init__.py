@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 
 from ..errors import InputError
-from .output import as_json
+from .output import as_json, warn
 from .parser import build_parser
 
 
@@ -21,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Whatever a library prints must not end up in the JSON.
         with redirect_stdout(sys.stderr):
             data, text = getattr(commands, args.command)(args)
+        warn(*data.get("caveats", ()))
         print(as_json(data) if args.json else text)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -9,11 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis import accuracy, intervention, tracing
+from ..analysis import accounts, accuracy, caveats, intervention, tracing
 from ..analysis import repair as repairs
 from ..analysis import roles as rules
 from ..analysis.comparison import Comparison, Source
+from ..analysis.heads import CARD_PAIRS
+from ..analysis.nodes import with_layer_and_head
 from ..analysis.sweep import Sweep, describe
+from ..analysis.words import plural
 from ..errors import InputError
 from ..graph import read_heads, split_names
 from ..measurements import Evaluate, Patch
@@ -26,14 +29,13 @@ from ..tasks.columns import to_record
 from ..tasks.tokenise import text_pairs
 from ..tasks.vocabulary import vocabulary_of
 from .data import lab_for, named_task, study_for, study_of
-from .output import Output, as_text, warn
+from .output import Output, as_text
 
 
 def evaluate(args: Namespace) -> Output:
     study = study_for(args)
     result = study.get(Evaluate())
     right, clean, corrupted = accuracy.scores(result)
-    warn(accuracy.inability(result))
     data = {
         "n": len(result),
         "accuracy": right.value,
@@ -41,6 +43,8 @@ def evaluate(args: Namespace) -> Output:
         "corrupted_metric": corrupted.value,
         "accuracy_interval": [right.low, right.high],
         "metric_interval": [clean.low, clean.high],
+        "intervals_over": study.task.population,
+        "caveats": caveats.collect([result]),
     }
     metric = f"{study.task.metric}: {clean:.3f} clean, {corrupted:.3f} corrupted"
     return data, f"pairs: {len(result):,}\naccuracy: {right:.1f%}\n{metric}"
@@ -51,7 +55,12 @@ def pairs(args: Namespace) -> Output:
     dataset, vocabulary = study.dataset, study.lab.with_files(lambda: vocabulary_of(study.model))
     typed = {pair.row: pair for pair in text_pairs(study.task, vocabulary, len(dataset), study.seed)}
     runs = [(typed[pair.row], {"run": dataset.describe(pair)}) for pair in dataset.pairs]
-    data = {"n": len(runs), "spelling": dataset.spelling, "pairs": [vars(pair) | run for pair, run in runs]}
+    data = {
+        "n": len(runs),
+        "spelling": dataset.spelling,
+        "caveats": [dataset.doubt] if dataset.doubt else [],
+        "pairs": [vars(pair) | run for pair, run in runs],
+    }
     return data, "\n".join(json.dumps(to_record(pair) | run) for pair, run in runs)
 
 
@@ -62,19 +71,20 @@ def patch(args: Namespace) -> Output:
     sweep = Sweep(study.get(step))
     table = sweep.table
     seconds = time.perf_counter() - started - lab.loading_seconds
-    warn(sweep.caveat)
     data = {
         "n": len(sweep),
         "effects": table["effect"].to_dict(),
         "intervals": dict(zip(table.index, table[["low", "high"]].to_numpy().tolist(), strict=True)),
+        "intervals_over": study.task.population,
+        "clear": list(table.index[table["clear"]]),
+        "caveats": caveats.collect([sweep.result]),
         "unit": sweep.unit,
         "gap": sweep.gap.value,
         "seconds": seconds,
     }
-    top = sweep.ranking(max(1, args.top)).reset_index()[["component", "effect", "low", "high"]]
-    heading = (
-        f"Effect on {sweep.target} ({sweep.unit}; negative helps; 95% intervals), {len(sweep):,} pairs, {seconds:.1f} s"
-    )
+    top = sweep.ranking(max(1, args.top)).reset_index()[["component", "effect", "low", "high", "clear"]]
+    heading = f"Effect on {sweep.target} ({sweep.unit}; negative helps; 95% intervals)"
+    heading += f", {plural(len(sweep), 'pair')}, {seconds:.1f} s"
     return data, f"{heading}\n{as_text(top, 2 if sweep.in_percent else 5)}"
 
 
@@ -82,7 +92,9 @@ def roles(args: Namespace) -> Output:
     study = study_for(args)
     head = read_heads([study.model.graph.find(args.head)])[0] if args.head else None
     table = rules.roles(study)[["role", *rules.SCORES]]
+    shared = {"n": len(study.at_most(CARD_PAIRS).dataset), "caveats": caveats.collect([study])}
     if head:
+        account = str(accounts.account(study, head))
         verdict, scores = rules.verdict(study, head), table.drop(columns="role").loc[head]
         can = [
             f"can act as: {role} ({'used' if used else 'idle'} on this task)"
@@ -90,13 +102,19 @@ def roles(args: Namespace) -> Output:
         ]
         lines = [
             f"{head}: {verdict.role}. {verdict.reason}",
+            account,
             *can,
             *(f"{rules.SCORES[str(k)]}: {v:.1f}" for k, v in scores.items()),
         ]
-        return {"head": head, **vars(verdict), "scores": scores.to_dict()}, "\n".join(lines)
+        return {"head": head, **vars(verdict), "account": account, "scores": scores.to_dict(), **shared}, "\n".join(
+            lines
+        )
     found = {role: list(table.index[table["role"] == role]) for role in rules.ROLES}
     lines = [f"{role}: {', '.join(heads) or 'none'}" for role, heads in found.items()]
-    return {"roles": found, "heads": table.reset_index()}, "\n".join(lines)
+    told = {head: str(accounts.account(study, head)) for head in accounts.heads_that_matter(study)}
+    lines += ["", *(f"{head}: {account}" for head, account in told.items())]
+    heads = with_layer_and_head(table.rename_axis("component").reset_index())
+    return {"roles": found, "heads": heads, "accounts": told, **shared}, "\n".join(lines)
 
 
 def intervene(args: Namespace) -> Output:
@@ -120,8 +138,12 @@ def intervene(args: Namespace) -> Output:
     study = study_for(args)
     outcome = intervention.outcome(study, edits)
     before, after = accuracy.accuracy(outcome.before), accuracy.accuracy(outcome.after)
-    data = {
+    metric_before, metric_after = accuracy.metric(outcome.before), accuracy.metric(outcome.after)
+    data: dict[str, Any] = {
         "n": len(outcome.after),
+        "metric_before": metric_before.value,
+        "metric_after": metric_after.value,
+        "caveats": caveats.collect([outcome.before, *edits]),
         "before": before.value,
         "after": after.value,
         "fixed": outcome.fixed.sum(),
@@ -129,7 +151,8 @@ def intervene(args: Namespace) -> Output:
     }
     lines = [
         *map(str, edits),
-        f"accuracy on {data['n']:,} pairs: {before:.1f%} before, {after:.1f%} after",
+        f"accuracy on {plural(data['n'], 'pair')}: {before:.1f%} before, {after:.1f%} after",
+        f"{study.task.metric}: {metric_before:.3f} before, {metric_after:.3f} after",
         f"fixed: {data['fixed']}, broken: {data['broken']}",
     ]
     if args.control:
@@ -146,13 +169,14 @@ def overlap(args: Namespace) -> Output:
     a, b = (study_of(named_task(name, args), args, lab) for name in names)
     found = Comparison(a, b, source, source, args.percent, args.mlps).overlap()
     estimate, stages = found.estimate(), found.by_stage()
-    warn(*(circuit.stages[0].caveat for circuit in (found.a, found.b)))
     data = {
         "shared": found.shared,
         "union": found.union,
         "jaccard": found.jaccard,
         "containment": found.containment,
         "stages": stages,
+        "readings": found.readings(),
+        "caveats": caveats.collect(circuit.stages[0].result for circuit in (found.a, found.b)),
     }
     heading = (
         f"shared: {len(found.shared)} of {len(found.union)} = {estimate:.0f%}; "
@@ -176,7 +200,7 @@ def trace(args: Namespace) -> Output:
     ]
     lines.append(
         f"{len(traced.components)} components keep {traced.faithfulness:.0f%} of the behaviour on "
-        f"{traced.fresh_pairs} fresh pairs"
+        f"{traced.fresh_pairs} pairs whose prompts the search never saw"
     )
     data = {
         "n": len(traced.study.dataset),
@@ -186,26 +210,32 @@ def trace(args: Namespace) -> Output:
         "steps": steps,
         "seconds": seconds,
         "faithfulness": traced.faithfulness.value,
+        "held_out_pairs": traced.fresh_pairs,
+        "caveats": caveats.collect([traced.study.get(traced.trail[0])]),
         "trail": link.write_trail(traced.trail),
     }
     return data, "\n".join(lines)
 
 
 def repair(args: Namespace) -> Output:
-    found = repairs.search(study_for(args), args.heads)
+    study = study_for(args)
+    found = repairs.search(study, args.heads)
     curve = found.held_out
     data = {
         "heads": found.heads,
         "before": curve["value"].iloc[0],
         "after": curve["value"].iloc[-1],
         "n": curve["pairs"][0],
+        "metric_before": curve["metric"].iloc[0],
+        "metric_after": curve["metric"].iloc[-1],
+        "caveats": caveats.collect([study, repairs.force_onto_wrong(found.heads)]),
         "search_pairs": found.search_pairs,
         "curve": list(curve["value"]),
         "paper": None if found.papers is None else found.papers["value"][0],
     }
     table = pd.concat([curve, found.papers]).rename(columns={"x": "heads", "label": "added", "value": "accuracy"})
     heading = f"chosen on {found.search_pairs} pairs; accuracy on {data['n']} others"
-    return data, f"{heading}\n{as_text(table[['heads', 'added', 'accuracy', 'low', 'high']])}"
+    return data, f"{heading}\n{as_text(table[['heads', 'added', 'accuracy', 'low', 'high', 'metric']])}"
 
 
 def claims(_: Namespace) -> Output:

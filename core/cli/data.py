@@ -62,7 +62,7 @@ def study_of(task: Task, args: Namespace, lab: LocalLab) -> Study:
         raise InputError(f"{error}\nIf they are right, pass --spelling ids.") from error
     if args.n and len(dataset) < args.n:
         warn(f"{task.title} has only {len(dataset):,} pairs.")
-    warn(*dataset.notes, dataset.doubt)
+    warn(*dataset.notes)
     return study
 
 
@@ -70,8 +70,9 @@ def study_for(args: Namespace, lab: LocalLab | None = None) -> Study:
     if args.pairs:
         task = _file_task(args.pairs, args)
     elif args.template:
-        pairs = read_template(args.template).pairs(args.n or 200, args.seed)
-        task = own_task(Path(args.template).stem, pairs, None, args.skip_bad_rows, _spelling(args))
+        template = read_template(args.template)
+        pairs = template.pairs(args.n or 200, args.seed)
+        task = own_task(Path(args.template).stem, pairs, None, args.skip_bad_rows, _spelling(args), template)
     else:
         task = named_task(args.task, args)
     return study_of(task, args, lab or lab_for(args))

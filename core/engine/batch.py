@@ -7,7 +7,7 @@ from functools import cached_property
 
 import torch
 from cachetools import LRUCache
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from ..tasks.dataset import TokenPair
@@ -45,6 +45,10 @@ class Batch:
     def columns(self, indices: Callable[[TokenPair], Sequence[int]]) -> list[list[int]]:
         """Each pair's token indices as columns of the padded batch."""
         return [[index + pad for index in indices(pair)] for pair, pad in zip(self.pairs, self.padding, strict=True)]
+
+    def padded(self, values: Sequence[Sequence[int]]) -> Int[Tensor, "pair column"]:
+        """A number for each token of each clean prompt, laid out as the batch is."""
+        return pad_left(values, self.weights.device)[0]
 
     def column_of(self, position: str) -> int:
         """For pairs that have the position equally far from END."""

@@ -16,11 +16,12 @@ from ..graph import Node
 from ..measurements import ForceEach
 from ..measurements.edits import ATTENTION_KINDS, NOTHING_LEFT, Edit
 from ..tasks.dataset import WRONG
+from ..tasks.means import MeanPlan
 from .batch import Batch
 from .forward import EVERYTHING, Pass, Pattern, PerHead, Stream, Trace, variant_tiles
 
-# Each head's mean output, by position name.
-Means = Mapping[str, Float[Tensor, "layer head d_head"]]
+# By position name: which tokens are averaged together, and each head's mean output in each slot.
+Means = Mapping[str, tuple[MeanPlan, Float[Tensor, "layer slot head d_head"]]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class EditedPass(Pass):
         edited = [column for edit in edits for columns in batch.columns(edit.queries) for column in columns]
         start = min(edited, default=batch.width - 1)
         super().__init__(batch.window(start), baseline, record)
-        self.means = means
+        self.means = {
+            position: (table, batch.padded([plan.slots[pair.key] for pair in batch.pairs])[:, None, start:])
+            for position, (plan, table) in means.items()
+        }
         self.placed = [
             _Placed(
                 edit,
@@ -91,21 +95,26 @@ class EditedPass(Pass):
                 continue
             if placed.edit.kind == "corrupted":
                 target = self.corrupted[layer, "o_in"][:, :, -z.shape[2] :].reshape(z.shape)[..., heads, :]
+            elif placed.edit.kind == "mean":
+                table, slots = self.means[placed.edit.at]
+                target = table[layer][:, heads][slots]
             else:
-                target = self.means[placed.edit.at][layer, heads] if placed.edit.kind == "mean" else z.new_zeros(())
+                target = z.new_zeros(())
             z[..., heads, :] = torch.lerp(z[..., heads, :], target, placed.strength[:, None, :, None, None])
         return z
 
 
-def sum_heads(batch: Batch, position: str) -> tuple[Float[Tensor, "layer head d_head"], int]:
-    """The sum of each head's clean output over the position's tokens, and how many those are."""
-    columns = batch.columns(lambda pair: pair.find(position))
+def sum_heads(batch: Batch, plan: MeanPlan) -> Float[Tensor, "layer slot head d_head"]:
+    """Each head's clean output in each slot, summed over the pairs."""
+    columns = batch.columns(lambda pair: plan.sources[pair.key])
     start = min(map(min, columns))
     run = Pass(batch.window(start), record=("o_in",))
     run.run(batch.clean)
-    mask = batch.mask(lambda pair: pair.find(position))[:, None, start:, None]
-    sums = [(run.trace[layer, "o_in"] * mask).sum((0, 1, 2)) for layer in range(len(batch.weights.blocks))]
-    return torch.stack(sums).unflatten(-1, (batch.weights.heads, -1)), sum(map(len, columns))
+    index = torch.tensor(columns, device=batch.weights.device)[:, :, None] - start
+    sums = [
+        run.trace[layer, "o_in"][:, 0].take_along_dim(index, 1).sum(0) for layer in range(len(batch.weights.blocks))
+    ]
+    return torch.stack(sums).unflatten(-1, (batch.weights.heads, -1))
 
 
 class _CandidatePass(EditedPass):

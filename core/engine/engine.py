@@ -27,6 +27,7 @@ from ..measurements import (
     join_rows,
 )
 from ..tasks.dataset import TokenPair
+from ..tasks.means import MeanPlan, plan_means
 from ..tasks.vocabulary import vocabulary_of
 from . import reading
 from .batch import Batch, PrefixCache, group
@@ -45,7 +46,7 @@ class Engine:
     def __init__(self, weights: Weights, cache_bytes: int) -> None:
         self.weights = weights
         self.activations: PrefixCache = LRUCache(cache_bytes, getsizeof=lambda tensor: tensor.nbytes)
-        self._means: LRUCache[tuple[str, str], Tensor] = LRUCache(16)
+        self._means: LRUCache[tuple[str, str], tuple[MeanPlan, Tensor]] = LRUCache(4)
         self._text = vocabulary_of(weights.info).text
 
     def measure(self, request: Request, pairs: Sequence[TokenPair]) -> Generator[None, None, Rows]:
@@ -115,11 +116,10 @@ class Engine:
         dataset, means = request.dataset, {}
         for position in request.measurement.mean_positions:
             if (dataset.key, position) not in self._means:
-                total, count = torch.zeros(()), 0
+                plan, total = plan_means(dataset, position), torch.zeros(())
                 for indices in group(dataset.pairs, lambda _: 0, self.weights.budget.batch_tokens):
-                    sums, tokens = sum_heads(self._batch(dataset.pairs, indices), position)
-                    total, count = total + sums, count + tokens
+                    total = total + sum_heads(self._batch(dataset.pairs, indices), plan)
                     yield
-                self._means[dataset.key, position] = total / count
+                self._means[dataset.key, position] = plan, total / len(dataset)
             means[position] = self._means[dataset.key, position]
         return means

@@ -6,7 +6,7 @@ benchmark as the baseline. Clean prompts given together must be equally long, an
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ from ..graph import Input, Node
 from ..measurements import Patch
 from ..measurements.edits import Edit
 from ..tasks.dataset import EVERYWHERE, TokenPair
+from ..tasks.means import MeanPlan
 
 Hook = tuple[str, Callable[..., Tensor]]
 FINAL = "ln_final.hook_in"
@@ -99,13 +100,13 @@ class Reference:
         return f"blocks.{layer}.attn.hook_{receiver.kind}", (*at, head)
 
     def edited_logits(
-        self, edits: Sequence[Edit], everyone: Sequence[Reference] = ()
+        self, edits: Sequence[Edit], everyone: Sequence[Reference] = (), plans: Mapping[str, MeanPlan] | None = None
     ) -> Float[Tensor, "pair token vocabulary"]:
-        """`everyone` holds the pairs that a mean is taken over."""
-        hooks = [self._edit(edit, head, everyone or [self]) for edit in edits for head in edit.heads]
+        """A mean is taken over the pairs of `everyone`, and over the tokens that its position's plan names."""
+        hooks = [self._edit(edit, head, everyone, plans or {}) for edit in edits for head in edit.heads]
         return self._run(self.tokens, hooks)[0]
 
-    def _edit(self, edit: Edit, head: Node, everyone: Sequence[Reference]) -> Hook:
+    def _edit(self, edit: Edit, head: Node, everyone: Sequence[Reference], plans: Mapping[str, MeanPlan]) -> Hook:
         name = _heads(head.layer)
 
         def attention(pattern: Tensor, hook: Any) -> Tensor:
@@ -122,21 +123,24 @@ class Reference:
                     pattern[row, head.head, query] = (1 - edit.strength) * old + edit.strength * new
             return pattern
 
+        def replacement(row: int, token: int) -> Tensor | float:
+            if edit.kind != "mean":
+                return self.corrupted[name][row, token, head.head] if edit.kind == "corrupted" else 0.0
+            plan = plans[edit.at]
+            slot = plan.slots[self.pairs[row].key][token]
+            outputs = [
+                other.clean[name][index, plan.sources[pair.key][slot], head.head]
+                for other in everyone
+                for index, pair in enumerate(other.pairs)
+            ]
+            return torch.stack(outputs).mean(0)
+
         def output(z: Tensor, hook: Any) -> Tensor:
             z = z.clone()
-            new = self.corrupted[name][:, :, head.head] if edit.kind == "corrupted" else torch.zeros_like(z[:, :, 0])
-            if edit.kind == "mean":
-                outputs = [
-                    other.clean[name][row, list(pair.find(edit.at)), head.head]
-                    for other in everyone
-                    for row, pair in enumerate(other.pairs)
-                ]
-                new = new + torch.cat(outputs).mean(0)
             for row, pair in enumerate(self.pairs):
                 for token in pair.find(edit.at):
-                    z[row, token, head.head] = (1 - edit.strength) * z[row, token, head.head] + edit.strength * new[
-                        row, token
-                    ]
+                    old = z[row, token, head.head]
+                    z[row, token, head.head] = (1 - edit.strength) * old + edit.strength * replacement(row, token)
             return z
 
         return (f"blocks.{head.layer}.attn.hook_pattern", attention) if edit.to else (name, output)

@@ -35,6 +35,7 @@ from .roles import (
     attention_to_words,
     cumulative_attribution,
     find_heads,
+    head_accounts,
     head_across_tasks,
     head_effects,
     head_roles,

@@ -8,7 +8,7 @@ from ..charts import plots
 from ..charts.style import BLUE, GREY, ORANGE, task_colour
 from ..measurements import Evaluate
 from ..study import Study
-from .figure import Figure, figure, on_pairs
+from .figure import Figure, figure, intervals, on_pairs
 
 MOST_GROUPS = 24
 
@@ -25,9 +25,10 @@ def scores(study: Study) -> Figure:
         f"and {corrupted.value:.2f} on corrupted ones.",
         table,
         plots.bars(table, name.capitalize(), task_colour(study.task)),
-        f"{on_pairs(len(result), study)}; 95% intervals. Right means that the top token of the whole vocabulary is "
+        f"{on_pairs(len(result), study)}; {intervals(study)}. Right means that the top token of the whole vocabulary "
+        "is "
         "the answer.",
-        accuracy.inability(result),
+        [result],
     )
 
 
@@ -52,18 +53,23 @@ def errors(study: Study, tag: str) -> Figure:
     worst, best = table.sort_values("value").iloc[[0, -1]].itertuples()
     shown = table if len(table) <= MOST_GROUPS else table.nsmallest(MOST_GROUPS, "value")
     cut = "" if shown is table else f" The chart has the {MOST_GROUPS} lowest of {len(table):,} groups."
+    spread = f"runs from {worst.value:.0f}% for “{worst.label}” to {best.value:.0f}% for “{best.label}”"
+    doubt = "Their intervals overlap, so this may be chance." if worst.high >= best.low else None
     return Figure(
-        f"By {tag}, accuracy runs from {worst.value:.0f}% for “{worst.label}” to {best.value:.0f}% for “{best.label}”.",
+        f"By {tag}, accuracy is {best.value:.0f}% throughout."
+        if worst.value == best.value
+        else sentences(f"By {tag}, accuracy {spread}.", doubt),
         table,
         plots.bars(shown, "Accuracy (%)", task_colour(study.task), domain=(0, 100)),
-        f"{on_pairs(len(result), study)}; 95% intervals.{cut}",
+        f"{on_pairs(len(result), study)}; {intervals(study)}.{cut}",
+        [result],
     )
 
 
 @figure
 def pairs(study: Study, mistakes_only: bool = False) -> Figure:
     """Every pair with the model's prediction."""
-    table = accuracy.pair_table(study.get(Evaluate()))
+    table = accuracy.pair_table(result := study.get(Evaluate()))
     mistakes = table[~table["correct"]]
     return Figure(
         sentences(
@@ -73,4 +79,5 @@ def pairs(study: Study, mistakes_only: bool = False) -> Figure:
         (mistakes if mistakes_only else table).sort_values("pair"),
         None,
         f"{on_pairs(len(table), study)}.",
+        [result],
     )

@@ -5,12 +5,16 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from html import escape
 from typing import Any, ParamSpec
 
 import pandas as pd
 
+from ..analysis import caveats
+from ..analysis.nodes import with_layer_and_head
+from ..analysis.words import sentences
 from ..charts import render
 from ..charts.style import Chart
 from ..study import Study
@@ -31,7 +35,9 @@ class Figure:
     chart: Chart | None
     # How it was measured, and on how many pairs.
     marked_note: str
-    caveat: str | None = None
+    # Results, further studies and edits that it rests on, beyond its arguments. Its caveats come from all of these.
+    basis: Sequence[object] = ()
+    caveats: tuple[str, ...] = ()
     name: str = ""
     arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
 
@@ -42,6 +48,10 @@ class Figure:
     @property
     def note(self) -> str:
         return plain(self.marked_note)
+
+    @property
+    def caveat(self) -> str | None:
+        return " ".join(self.caveats) or None
 
     @functools.cached_property
     def spec(self) -> str:
@@ -78,32 +88,51 @@ class Figure:
         own = any(not study.task.built_in for study in self.studies)
         names = ", ".join(sorted({*classes, "figures", "open_study", *(["open_work"] if own else [])}))
         work = f'work = open_work("{WORK_FILE}")  # From "Save and share" in the sidebar.\n' if own else ""
-        return f"from circuit_reuse.core import {names}\n\n{work}figure = {self.call}\nprint(figure.table)\n"
+        warn = "print(figure.caveat)\n" if self.caveats else ""
+        return f"from circuit_reuse.core import {names}\n\n{work}figure = {self.call}\nprint(figure.table)\n{warn}"
 
     @property
     def settings(self) -> dict[str, str]:
-        model = self.studies[0].model
+        models = dict.fromkeys(study.model for study in self.studies)
         return {
             "figure": self.sentence,
             "method": " ".join(filter(None, [self.note, self.caveat])),
-            "model": f"{model.title}, revision {model.revision}",
+            "model": "; ".join(f"{model.title}, revision {model.revision}" for model in models),
             "call": " ".join(self.call.split()),
         }
 
     def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
+        words = sentences(self.sentence, self.caveat)
         if self.chart is None:
-            return {"text/html": self.table.to_html(), "text/plain": self.sentence}
-        return {"image/svg+xml": render.svg(self.spec, list(self.settings.values())), "text/plain": self.sentence}
+            return {"text/html": f"<p>{escape(words)}</p>{self.table.to_html()}", "text/plain": words}
+        return {"image/svg+xml": render.svg(self.spec, list(self.settings.values())), "text/plain": words}
 
 
 def figure(make: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Let the figure remember how it was asked for."""
+    """What every figure gets: a record of its call, its caveats, and a layer and head beside each head's name."""
 
     @functools.wraps(make)
-    def remembering(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        return replace(make(*args, **kwargs), name=make.__name__, arguments=(args, dict(kwargs)))
+    def completed(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        made = replace(make(*args, **kwargs), name=make.__name__, arguments=(args, dict(kwargs)))
+        found = caveats.collect([*made.basis, *made._ingredients])
+        table = with_layer_and_head(made.table)
+        table.attrs["caveats"] = found
+        return replace(made, table=table, caveats=tuple(found), basis=())
 
-    return remembering
+    return completed
+
+
+def labelled(studies: Iterable[Study]) -> dict[str, Study]:
+    """A label for each study: its task's title, and as much more as tells it from the others."""
+    distinct = list(dict.fromkeys(studies))
+    several = len({study.model for study in distinct}) > 1
+    titles = [f"{study.task.title} on {study.model.title}" if several else study.task.title for study in distinct]
+    numbered = (title if titles.count(title) == 1 else f"{title} ({n})" for n, title in enumerate(titles, start=1))
+    return dict(zip(numbered, distinct, strict=True))
+
+
+def intervals(study: Study) -> str:
+    return f"95% intervals over {study.task.population}"
 
 
 def on_pairs(n: int, study: Study) -> str:
@@ -131,7 +160,12 @@ def _literal(value: Any) -> str:
     """Python for the value. Text goes through `repr`, so it stays text."""
     if isinstance(value, Study):
         task = repr(value.task.key) if value.task.built_in else f"work.tasks[{value.task.key!r}]"
-        given = {"n": value.n, "seed": value.seed, "sample": value.sample and not value.task.built_in}
+        given = {
+            "n": value.n,
+            "seed": value.seed,
+            "only": value.only,
+            "sample": value.sample and not value.task.built_in,
+        }
         settings = "".join(f", {name}={setting}" for name, setting in given.items() if setting)
         if value.task.bos != (TASKS[value.task.key].bos if value.task.built_in else None):
             settings += f", bos={value.task.bos}"

@@ -36,10 +36,15 @@ _TERMS = (
     ("intersection over union", "Intersection over union", "the heads in both circuits, as a share of those in either"),
     ("resamples?", "Resample", "the same analysis on pairs drawn again at random from these"),
     ("held-out", "Held-out", "on pairs that played no part in choosing the heads"),
+    ("clear(?:ly)?", "Clear", "too consistent for chance, even among hundreds of heads"),
     ("idle", "Idle", "able to do this, but not doing it on this task"),
     ("slot", "Slot", "the answer's place among the options in the prompt"),
     (r"correlation|r\s=", "Correlation", "1 if two things rise together, 0 if they are unrelated, -1 if opposed"),
-    (r"95%|\d to [-+]?\d", "95% interval", "the range that the figure may lie in, given so many pairs"),
+    (
+        r"95%|\d to [-+]?\d",
+        "95% interval",
+        "the range that the figure may lie in, given so many pairs; pairs that share a prompt count for less",
+    ),
     *((f"{role}s?", role.capitalize(), f"a head that {roles.MEANINGS[role]}") for role in roles.ROLES),
 )
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 import pandas as pd
 
 from ..analysis import accuracy, attribution, intervention, repair
+from ..analysis.words import plural
 from ..charts import maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
 from ..measurements import Evaluate
 from ..measurements.edits import Edit
 from ..study import Study
 from ..tasks.dataset import RIGHT, WRONG
-from .figure import Figure, figure, on_pairs
+from .figure import Figure, figure, intervals, on_pairs
 from .mentions import mention
 
 Edits = tuple[Edit, ...]
+CHARTED = ["label", "pairs", *accuracy.ESTIMATE, "metric"]
 BEFORE_AFTER = {"before": GREY, "after": BLUE}
-TOLD = "This edit is told which options are wrong, so it shows a mechanism and is no way to improve the model."
 
 
 def _right_before(found: intervention.Downstream, study: Study) -> str:
@@ -34,18 +35,19 @@ def edit_accuracy(study: Study, edits: Edits) -> Figure:
     table = intervention.accuracy_table({"before": outcome.before, "after": outcome.after})
     return Figure(
         f"Accuracy goes from {accuracy.accuracy(outcome.before):.1f%} to {accuracy.accuracy(outcome.after):.1f%}: "
-        f"{_tally(outcome)}.",
+        f"{_tally(outcome)}. The {study.task.metric} goes from {table['metric'][0]:.2f} to {table['metric'][1]:.2f}.",
         table,
         plots.bars(
-            table.assign(series=table["label"]),
+            table[CHARTED].assign(series=table["label"]),
             "Accuracy (%)",
             BEFORE_AFTER,
             legend=False,
             domain=(0, 100),
             row_height=34,
         ),
-        f"{'; '.join(edit.describe(mention) for edit in edits)}. {on_pairs(len(outcome.after), study)}; 95% intervals.",
-        TOLD if intervention.is_told_the_answer(edits) else None,
+        f"{'; '.join(edit.describe(mention) for edit in edits)}. {on_pairs(len(outcome.after), study)}; "
+        f"{intervals(study)}.",
+        [outcome.before],
     )
 
 
@@ -54,14 +56,15 @@ def edit_control(study: Study, edits: Edits) -> Figure:
     table = intervention.control(study, edits)
     random_sets = table["value"].iloc[2:]
     names = table["label"].str.partition(":")[0]
-    shown = table.assign(label=names, series=["before", "after", *["random"] * len(random_sets)])
+    shown = table[CHARTED].assign(label=names, series=["before", "after", *["random"] * len(random_sets)])
     listed = " ".join(f"{label.capitalize()}." for label in table["label"] if ":" in label)
     return Figure(
         f"The same edit on random heads from the same layers gives {random_sets.min():.0f} to "
-        f"{random_sets.max():.0f}%, against {table['value'][1]:.0f}% for these heads.",
+        f"{random_sets.max():.0f}%, against {table['value'][1]:.0f}% for these heads. Their {study.task.metric} is "
+        f"{table['metric'][2:].min():.2f} to {table['metric'][2:].max():.2f}, against {table['metric'][1]:.2f}.",
         table,
         plots.bars(shown, "Accuracy (%)", BEFORE_AFTER | {"random": ORANGE}, legend=False, domain=(0, 100)),
-        f"{on_pairs(table['pairs'][0], study)}; 95% intervals. {mention(listed)}".strip(),
+        f"{on_pairs(table['pairs'][0], study)}; {intervals(study)}. {mention(listed)}".strip(),
     )
 
 
@@ -70,7 +73,9 @@ def changed_pairs(study: Study, edits: Edits) -> Figure:
     outcome = intervention.outcome(study, edits)
     table = outcome.changed_pairs()
     advice = " Try more heads, or heads with a larger effect on Path Patching." if table.empty else ""
-    return Figure(f"{_tally(outcome)}.{advice}", table, None, f"{on_pairs(len(outcome.after), study)}.")
+    return Figure(
+        f"{_tally(outcome)}.{advice}", table, None, f"{on_pairs(len(outcome.after), study)}.", [outcome.before]
+    )
 
 
 @figure
@@ -84,7 +89,8 @@ def preset_accuracies(study: Study) -> Figure:
         f"({best.label}).",
         table,
         plots.bars(table, "Accuracy (%)", domain=(0, 100)),
-        f"{on_pairs(table['pairs'].min(), study)}; 95% intervals.",
+        f"{on_pairs(table['pairs'].min(), study)}; {intervals(study)}.",
+        list(study.preset.edits.values()),
     )
 
 
@@ -95,20 +101,20 @@ def movers(study: Study, edits: Edits, quantity: str) -> Figure:
     table, change = found.by_mover(quantity), found.change(quantity)
     subject = {"to_right": "the right answer", "to_wrong": "the top wrong option"}.get(quantity)
     sentence = (
-        f"The movers' attention to {subject} changes by {change:+.1f} points."
+        f"The {found.role}s' attention to {subject} changes by {change:+.1f} points."
         if subject
-        else f"The movers' attribution changes by {change:+.2f} a head."
+        else f"The {found.role}s' attribution changes by {change:+.2f} a head."
     )
     return Figure(
         sentence,
         table,
         plots.bars(
-            table.assign(component=table["label"]),
+            table,
             "Attention (%)" if subject else "Logit difference added",
             BEFORE_AFTER,
             side_by_side=True,
         ),
-        f"n = {len(found.before):,} pairs that were right before."
+        f"n = {plural(len(found.before), 'pair')}, right before the edit."
         + (" The top option is the more attended one." if quantity == "to_wrong" else ""),
     )
 
@@ -119,10 +125,11 @@ def movers_by_tag(study: Study, edits: Edits, tag: str) -> Figure:
     table = found.change_by_tag(tag)
     top = table.loc[table["value"].abs().idxmax()]
     return Figure(
-        f"The movers' attention changes most at {tag} {top['label']}: {top['value']:+.1f} points to {top['series']}.",
+        f"The {found.role}s' attention changes most at {tag} {top['label']}: {top['value']:+.1f} points to "
+        f"{top['series']}.",
         table,
-        plots.bars(table, "Change in the movers' attention (points)", {RIGHT: BLUE, WRONG: ORANGE}, side_by_side=True),
-        f"{_right_before(found, study)}; 95% intervals.",
+        plots.bars(table, "Change in attention (points)", {RIGHT: BLUE, WRONG: ORANGE}, side_by_side=True),
+        f"{_right_before(found, study)}; {intervals(study)}.",
     )
 
 
@@ -137,7 +144,7 @@ def edit_cumulative(study: Study, edits: Edits) -> Figure:
         f"{most} changes most.",
         table,
         plots.lines(table, "Layers completed", "Logit difference so far", BEFORE_AFTER),
-        f"{_right_before(found, study)}; 95% bands.",
+        f"{_right_before(found, study)}; {intervals(study)}.",
     )
 
 
@@ -164,10 +171,11 @@ def repair_gains(study: Study) -> Figure:
     best = found.gains.nlargest(3, "gain")
     colour = maps.scaled(found.gains, "gain", "Gain in log-probability among the options", ends=(ORANGE, BLUE))
     return Figure(
-        f"Forced alone onto the wrong options, {mention(', '.join(best['component']))} help most.",
+        f"Forced alone onto the wrong options, {mention(', '.join(best['component']))} score best.",
         found.gains,
         maps.head_map(found.gains, colour, {"gain": "Gain"}),
         f"{on_pairs(found.search_pairs, study)}: the search set.",
+        [repair.force_onto_wrong(found.heads)],
     )
 
 
@@ -181,7 +189,7 @@ def repair_curve(study: Study) -> Figure:
         else pd.concat([curve, found.papers.assign(series="the paper's four")], ignore_index=True)
     )
     reached = ", ".join(
-        f"{curve['value'][count]:.1f}% with {count} heads"
+        f"{curve['value'][count]:.1f}% with {plural(count, 'head')}"
         for count in sorted({min(4, len(found.heads)), len(found.heads)})
     )
     papers = "" if found.papers is None else f" The paper's four reach {found.papers['value'][0]:.1f}%."
@@ -194,6 +202,7 @@ def repair_curve(study: Study) -> Figure:
         f"Held-out accuracy goes from {curve['value'][0]:.1f}% to {reached}.{papers}",
         table,
         plots.lines(table, "Heads edited", "Accuracy (%)", colours, points=True),
-        f"{on_pairs(curve['pairs'][0], study)} that the search never saw. In order: {mention(', '.join(found.heads))}.",
-        TOLD,
+        f"{on_pairs(curve['pairs'][0], study)} whose prompts the search never saw. In order: "
+        f"{mention(', '.join(found.heads))}.",
+        [repair.force_onto_wrong(found.heads)],
     )

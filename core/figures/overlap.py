@@ -5,27 +5,37 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..analysis import accuracy, causal, scale
+from ..analysis import causal, scale
 from ..analysis import overlap as measures
 from ..analysis.comparison import Comparison, circuit_of
-from ..analysis.overlap import DRAWS, USUAL_PERCENT, Overlap
+from ..analysis.overlap import DRAWS, SMALLEST_EFFECT, USUAL_PERCENT, Overlap
 from ..analysis.roles import NO_ROLE, role_of, roles
+from ..analysis.words import listed, plural
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE, ROLE_COLOURS, task_colours
-from ..measurements import Evaluate
+from ..errors import InputError
+from ..measurements import Result
 from ..study import Study
 from .figure import Figure, figure
 from .mentions import mention
 
 
+def _sizes(overlap: Overlap) -> str:
+    return "n = " + " and ".join(
+        f"{plural(min(map(len, c.stages)), 'pair')} of {c.title}" for c in (overlap.a, overlap.b)
+    )
+
+
 def _note(overlap: Overlap) -> str:
-    sizes = " and ".join(f"{min(map(len, c.stages)):,} pairs of {c.title}" for c in (overlap.a, overlap.b))
     kind = "components" if overlap.a.mlps else "heads"
-    return f"Top {overlap.percent:g}% ({overlap.size} {kind}) a stage, by absolute effect; n = {sizes}"
+    return (
+        f"Top {overlap.percent:g}% ({overlap.size} {kind}) a stage by absolute effect, among clear effects of at least "
+        f"{SMALLEST_EFFECT:g}%; {_sizes(overlap)}"
+    )
 
 
-def _caveat(overlap: Overlap) -> str | None:
-    return next((f"{c.title}: {c.stages[0].caveat}" for c in (overlap.a, overlap.b) if c.stages[0].caveat), None)
+def _basis(overlap: Overlap) -> list[Result]:
+    return [circuit.stages[0].result for circuit in (overlap.a, overlap.b)]
 
 
 def _colours(overlap: Overlap) -> dict[str, str]:
@@ -42,15 +52,13 @@ def union_circuit(comparison: Comparison) -> Figure:
     prefers_b = (on_a == NO_ROLE) | ((table["difference"] < 0) & (on_b != NO_ROLE))
     use_b = (table["member"] == "b") | ((table["member"] == "both") & prefers_b)
     table = table.assign(role=np.where(use_b, on_b, on_a))[["component", "stage", "member", "role"]]
-    estimate = overlap.estimate()
-    share = f"{estimate:.0f%}" if estimate.low < estimate.high else f"{estimate.value:.0f}%"
     return Figure(
         f"{overlap.a.title} and {overlap.b.title} share {len(overlap.shared)} of the {len(overlap.union)} "
-        f"{'components' if comparison.mlps else 'heads'} in either circuit: {share}.",
+        f"{'components' if comparison.mlps else 'heads'} in either circuit: {overlap.estimate():.0f%}.",
         table,
         diagrams.union_diagram(table, (overlap.a.title, overlap.b.title)),
         f"{_note(overlap)}. Stage 1 writes to the logits, and each later stage feeds the one above.",
-        _caveat(overlap),
+        _basis(overlap),
     )
 
 
@@ -71,7 +79,9 @@ def importance_difference(comparison: Comparison) -> Figure:
         maps.head_map(
             table, colour, {"importance_a": "Importance, first task", "importance_b": "Importance, second task"}
         ),
-        "Importance is the absolute effect as a share of its stage's largest, in the head's best stage.",
+        "Importance is the absolute effect as a share of its stage's largest, in the head's best stage; "
+        f"{_sizes(overlap)}.",
+        _basis(overlap),
     )
 
 
@@ -79,23 +89,22 @@ def importance_difference(comparison: Comparison) -> Figure:
 def overlap_counts(comparison: Comparison) -> Figure:
     """The strict figure beside the other ways to count."""
     overlap = comparison.overlap()
-    union, shared = len(overlap.union), len(overlap.shared)
-    counts = {"intersection over union": (shared, union)}
-    counts["of the smaller circuit"] = (shared, min(len(c.members(overlap.percent)) for c in (overlap.a, overlap.b)))
+    counts = overlap.readings()
+    shares = [shared / among for shared, among in counts.values() if among]
     counts |= {f"stage {row.stage} alone": (row.shared, row.of) for row in overlap.by_stage().itertuples()}
     sentence = (
-        f"The same circuits overlap by {overlap.jaccard:.0%} as intersection over union, "
-        f"and by {overlap.containment:.0%} of the smaller one."
+        f"The circuits overlap by {overlap.jaccard:.0%} as intersection over union. Other ways to count the same "
+        f"effects give {min(shares[1:]):.0%} to {max(shares[1:]):.0%}."
     )
-    table = pd.DataFrame(
-        [(f"{name}: {k}/{n}", 100 * k / n) for name, (k, n) in counts.items()], columns=["label", "value"]
-    )
+    rows = [(f"{name}: {shared}/{among}", 100 * shared / among) for name, (shared, among) in counts.items() if among]
+    table = pd.DataFrame(rows, columns=["label", "value"])
     shown = table.assign(series=["strict", *["other"] * (len(table) - 1)])
     return Figure(
         sentence,
         table,
         plots.bars(shown, "Shared (%)", {"strict": BLUE, "other": GREY}, legend=False, domain=(0, 100)),
         f"{_note(overlap)}.",
+        _basis(overlap),
     )
 
 
@@ -116,7 +125,8 @@ def overlap_curve(comparison: Comparison) -> Figure:
             overlap.percent,
         ),
         f"Bands hold 95% of {DRAWS} resamples of the pairs, of {DRAWS} shuffles within layers, "
-        "and of random halvings of each task.",
+        f"and of random halvings of each task; {_sizes(overlap)}.",
+        _basis(overlap),
     )
 
 
@@ -124,14 +134,15 @@ def overlap_curve(comparison: Comparison) -> Figure:
 def stage_agreement(comparison: Comparison) -> Figure:
     overlap = comparison.overlap()
     table = overlap.by_stage()
-    listed = ", ".join(f"{value:.2f}" for value in table["rank correlation"])
+    each = ", ".join(f"{value:.2f}" for value in table["rank correlation"])
     shared = "; ".join(f"stage {row.stage}, {row.heads or 'none'}" for row in table.itertuples())
     return Figure(
-        f"Over all heads, the rank correlation of absolute effects is {listed}, stage by stage.",
+        f"Over all heads, the rank correlation of absolute effects is {each}, stage by stage.",
         table.round(2),
         None,
         f"{_note(overlap)}. Overlap is intersection over union, in percent. "
         f"Layer alone explains part of a correlation. Shared heads: {mention(shared)}.",
+        _basis(overlap),
     )
 
 
@@ -157,6 +168,7 @@ def stability(comparison: Comparison) -> Figure:
             row_height=13,
         ),
         f"{DRAWS} resamples of the pairs. {_note(overlap)}.",
+        _basis(overlap),
     )
 
 
@@ -177,6 +189,7 @@ def overlap_by_role(comparison: Comparison) -> Figure:
             table, "Heads in the circuit", _colours(overlap) | {"same heads": GREY}, side_by_side=True, row_height=18
         ),
         f"{_note(overlap)}. Heads with no clear role are left out of the first figure.",
+        _basis(overlap),
     )
 
 
@@ -184,6 +197,9 @@ def overlap_by_role(comparison: Comparison) -> Figure:
 def task_matrix(study: Study, percent: float = USUAL_PERCENT, mlps: bool = False) -> Figure:
     """The standard circuits of the catalogue's tasks, each against each."""
     found = [circuit_of(one, mlps=mlps) for one in study.peers]
+    basis, empty = [c.stages[0].result for c in found], [c.title for c in found if not c.eligible.any()]
+    if len(found := [circuit for circuit in found if circuit.title not in empty]) < 2:
+        raise InputError(f"Fewer than two tasks have a circuit: no head has a clear effect on {listed(empty)}.")
     table = measures.matrix(found, percent)
     top = table[table["a"] != table["b"]].sort_values("overlap", ascending=False, kind="stable").iloc[0]
     return Figure(
@@ -191,7 +207,14 @@ def task_matrix(study: Study, percent: float = USUAL_PERCENT, mlps: bool = False
         table,
         maps.task_matrix(table),
         f"Top {percent:g}% a stage; n = {', '.join(f'{len(circuit.stages[0]):,}' for circuit in found)} pairs, "
-        "in this order.",
+        "in this order." + (f" No head has a clear effect on {listed(empty)}." if empty else ""),
+        basis,
+    )
+
+
+def _pair_counts(table: pd.DataFrame, by: str = "series") -> str:
+    return " and ".join(
+        f"{plural(n, 'pair')} of {title}" for title, n in table.groupby(by, sort=False)["pairs"].min().items()
     )
 
 
@@ -199,7 +222,7 @@ def _causal(table: pd.DataFrame, sentence: str, method: str) -> Figure:
     chart = plots.bars(
         table, "Behaviour left (% of the clean-corrupted gap)", task_colours(table["series"]), side_by_side=True
     )
-    return Figure(sentence, table, chart, f"n = {table['pairs'].min():,} pairs a task; 95% intervals. {method}")
+    return Figure(sentence, table, chart, f"n = {_pair_counts(table)}; 95% intervals. {method}")
 
 
 @figure
@@ -231,16 +254,15 @@ def transfer(comparison: Comparison) -> Figure:
 
 @figure
 def top_heads(study: Study) -> Figure:
-    """The ten heads with the largest effect on the logits, in each task of the main comparison."""
+    """The ten heads that help the logits most, in each task of the main comparison."""
     table = scale.top_heads(study)
-    unable = [one.task.title for one in study.main_pair if accuracy.inability(one.get(Evaluate()))]
     labels = table["task"] + " " + table["component"] + np.where(table["shared"], " ★", "")
     shown = table[["component", "task"]].assign(label=labels, value=table["effect"], series=table["role"])
     colours = {role: colour for role, colour in ROLE_COLOURS.items() if role in set(table["role"])}
     return Figure(
-        f"{study.model.title}: {table['shared'].sum() // 2} of the top {scale.TOP} are shared (★)."
-        + "".join(f" It cannot do {title}." for title in unable),
+        f"{study.model.title}: {table['shared'].sum() // 2} of the {scale.TOP} heads that help most are shared (★).",
         table,
         plots.bars(shown, "Effect on the logits (%)", colours, row_height=18, legend_columns=2),
-        f"n = {table['pairs'].min():,} pairs a task.",
+        f"n = {_pair_counts(table, 'task')}.",
+        study.main_pair,
     )

@@ -9,11 +9,12 @@ from ..analysis import tracing, trails
 from ..analysis.roles import role_of
 from ..analysis.sweep import Sweep
 from ..analysis.trails import Trail
+from ..analysis.words import plural
 from ..charts import diagrams, maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
 from ..measurements import Patch
 from ..study import Study
-from .figure import Figure, figure, on_pairs
+from .figure import Figure, figure, intervals, on_pairs
 from .mentions import mention
 
 
@@ -33,7 +34,7 @@ def effects(study: Study, patch: Patch) -> Figure:
         maps.head_map(table, colour, {"effect": "Effect", "low": "95% from", "high": "95% to"}, no_path="effect"),
         f"{on_pairs(len(sweep), study)}; {sweep.unit}. Blue helps: the score falls when it is corrupted."
         + (" A dot means no path." if table["effect"].isna().any() else ""),
-        sweep.caveat,
+        [sweep.result],
     )
 
 
@@ -41,11 +42,15 @@ def effects(study: Study, patch: Patch) -> Figure:
 def ranking(study: Study, patch: Patch, count: int = 14) -> Figure:
     """The largest effects with their intervals."""
     sweep = Sweep(study.get(patch))
-    top = sweep.ranking(count).reset_index().rename(columns={"effect": "value"})[["component", "value", "low", "high"]]
+    top = (
+        sweep.ranking(count)
+        .reset_index()
+        .rename(columns={"effect": "value"})[["component", "value", "low", "high", "clear"]]
+    )
     table = top.assign(label=top["component"], series=np.where(top["value"] < 0, *diagrams.SIGN_COLOURS))
-    clear = int((top["low"] * top["high"] > 0).sum())
+    senders = int(sweep.table["effect"].notna().sum())
     return Figure(
-        f"On {len(sweep):,} pairs, {clear} of the top {len(top)} are clearly not zero.",
+        f"On {plural(len(sweep), 'pair')}, {top['clear'].sum()} of the top {len(top)} are clearly not zero.",
         top,
         plots.bars(
             table,
@@ -54,7 +59,8 @@ def ranking(study: Study, patch: Patch, count: int = 14) -> Figure:
             legend=False,
             row_height=20,
         ),
-        "95% intervals.",
+        f"{intervals(study)}. “Clearly” allows for picking the largest of {senders}.",
+        [sweep.result],
     )
 
 
@@ -78,6 +84,7 @@ def one_pair(study: Study, patch: Patch, sender: str, index: int = 0) -> Figure:
             table.assign(series=table["label"]), study.task.metric.capitalize(), colours, legend=False, row_height=26
         ),
         "A cell of the map is this move, averaged over all pairs, as a percentage of the gap between the two prompts.",
+        [study.get(patch)],
     )
 
 
@@ -88,6 +95,7 @@ def _diagram(table: pd.DataFrame, sweeps: list[Sweep], sentence: str, note: str)
         table,
         diagrams.trail_diagram(table),
         f"{note}; n = {sizes}. Size shows the effect; receivers are bold.",
+        [sweeps[0].result],
     )
 
 
@@ -110,6 +118,7 @@ def traced_circuit(study: Study) -> Figure:
         table.assign(role=role_of(study, table["component"])),
         sweeps,
         f"Tracing found {len(traced.components)} components in {len(traced.trail)} steps. With every other head "
-        f"corrupted, they keep {traced.faithfulness:.0f%} of the behaviour on {traced.fresh_pairs} fresh pairs.",
-        f"Effects of at least {tracing.FLOOR:g}% whose interval excludes zero",
+        f"corrupted, they keep {traced.faithfulness:.0f%} of the behaviour on {traced.fresh_pairs} pairs whose prompts "
+        "the search never saw.",
+        f"Clear effects of at least {tracing.FLOOR:g}%",
     )

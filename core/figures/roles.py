@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..analysis import accuracy, attribution, heads, trails
+from ..analysis import accounts, accuracy, attribution, heads, stats, trails
 from ..analysis import roles as rules
 from ..analysis.sweep import Sweep
-from ..analysis.words import listed
+from ..analysis.words import listed, plural
 from ..charts import maps, plots
 from ..charts.style import BLUE, GREEN, GREY, ORANGE, ROLE_COLOURS, task_colour, task_colours
 from ..errors import InputError
@@ -18,7 +18,7 @@ from ..measurements import Attribute, Patch
 from ..study import Study
 from ..tasks.dataset import END, RIGHT, WRONG
 from ..tasks.probe import PROBE
-from .figure import Figure, figure, on_pairs
+from .figure import Figure, figure, intervals, labelled, on_pairs
 from .mentions import mention
 
 
@@ -62,9 +62,30 @@ def head_roles(study: Study, score: str = "role") -> Figure:
 
 
 @figure
+def head_accounts(study: Study) -> Figure:
+    """Every head that matters, in words."""
+    found = sorted(
+        (accounts.account(study, head) for head in accounts.heads_that_matter(study)),
+        key=lambda one: -abs(one.effect.value),
+    )
+    role = rules.roles(study)["role"]
+    rows = [(one.head, role[one.head], one.effect.value, str(one)) for one in found]
+    table = pd.DataFrame(rows, columns=["component", "role", "effect", "account"])
+    return Figure(
+        f"{plural(len(table), 'head')} of {len(role)} reach an effect of {rules.MOVES_LOGITS}% on {study.task.title}; "
+        f"{(table['role'] != rules.NO_ROLE).sum()} of those fit a named role.",
+        table,
+        None,
+        f"{_sample_note(study)}; the largest effect in the standard stages, in percent. Negative helps.",
+    )
+
+
+@figure
 def find_heads(study: Study, role: str) -> Figure:
     """The heads with one role, strongest first."""
     table = rules.roles(study)
+    if role not in rules.ROLES:
+        raise InputError(f"Unknown role '{role}'. The roles are {', '.join(rules.ROLES)}.")
     score = {"inhibition": "query_effect", "content gatherer": "query_effect"}.get(role, role.replace(" ", "_"))
     score = score if score in rules.SCORES else "logit_effect"
     found = table.loc[table["role"] == role, [score]].sort_values(score, key=np.abs, ascending=False).reset_index()
@@ -89,20 +110,22 @@ def attention_to_positions(study: Study, head: str, position: str = END) -> Figu
         "more than to any other named position.",
         table,
         plots.bars(table, "Mean attention (%)", task_colour(study.task), domain=(0, 100)),
-        f"{on_pairs(len(result), study)}; 95% intervals. A position of several tokens gets their sum.",
+        f"{on_pairs(len(result), study)}; {intervals(study)}. A position of several tokens gets their sum.",
     )
 
 
 @figure
 def attention_to_tokens(study: Study, head: str, position: str = END) -> Figure:
-    table, aligned = heads.attention_by_token(heads.observed(study, position), head)
+    table = heads.attention_by_token(heads.observed(study, position), head)
+    most, fewest = table["pairs"].max(), table["pairs"].min()
+    others = f" for named tokens; {fewest:,} with this very layout for the others" if fewest < most else ""
     top = table.sort_values("attention").iloc[-1]
     return Figure(
         f"Along the {study.task.title} prompt, its attention peaks at token {top['index']}, "
         f"{top['token'].strip()!r} ({top['attention']:.0f}%).",
         table,
         plots.token_bars(table, task_colour(study.task)),
-        f"{on_pairs(aligned, study)}, those that line up. Brackets mark tokens that vary.",
+        f"{on_pairs(most, study)}{others}. Brackets mark tokens that vary.",
     )
 
 
@@ -111,7 +134,8 @@ def attention_and_writing(study: Study, head: str, position: str = END) -> Figur
     result = heads.observed(study, position)
     table = heads.attention_and_writing(result, head)
     r = heads.writing_trend(table)
-    trend = "shows no clear trend for" if abs(r) < heads.CLEAR_TREND else "promotes" if r > 0 else "demotes"
+    is_clear = abs(r) >= heads.CLEAR_TREND and stats.draws(result.dataset.prompt_units) >= heads.TREND_PROMPTS
+    trend = ("promotes" if r > 0 else "demotes") if is_clear else "shows no clear trend for"
     palette = {RIGHT: BLUE, WRONG: ORANGE} | dict.fromkeys(study.task.watched, GREEN)
     colours = {name: palette.get(name, GREY) for name in table["position"].unique()}
     return Figure(
@@ -130,13 +154,13 @@ def attention_and_writing(study: Study, head: str, position: str = END) -> Figur
 @figure
 def attention_to_words(study: Study, head: str, position: str = END) -> Figure:
     result = heads.observed(study, position)
-    table = heads.attention_by_word(result, head)
+    table, used = heads.attention_by_word(result, head)
+    words = "candidate words" if result.dataset.mentions_answers else "tokens that the corruption changes"
     return Figure(
-        f"Among the candidate words, it attends most to {table['label'].iloc[0].strip()!r} "
-        f"({table['value'].iloc[0]:.0f}%).",
+        f"Among the {words}, it attends most to {table['label'].iloc[0].strip()!r} ({table['value'].iloc[0]:.0f}%).",
         table,
         plots.bars(table, "Mean attention to a mention (%)", task_colour(study.task)),
-        f"{on_pairs(len(result), study)}; 95% intervals.",
+        f"{on_pairs(used, study)}, those with a word that is shown; {intervals(study)}.",
     )
 
 
@@ -144,7 +168,7 @@ def attention_to_words(study: Study, head: str, position: str = END) -> Figure:
 def promoted_tokens(study: Study, head: str) -> Figure:
     table = heads.promoted_tokens(study, head)
     return Figure(
-        f"The tokens that {mention(head)} moves most at END, on the first {len(table)} pairs of {study.task.title}.",
+        f"The tokens that {mention(head)} moves most at END, on {plural(len(table), 'pair')} of {study.task.title}.",
         table,
         None,
         "Its output, read through the unembedding. In early layers this is mostly noise.",
@@ -155,13 +179,14 @@ def promoted_tokens(study: Study, head: str) -> Figure:
 def head_effects(study: Study, head: str, *others: Study) -> Figure:
     """The head's effect in each standard stage, and its direct attribution. Other tasks share the scale."""
     tables, direct, sizes = [], [], []
-    for one in (study, *others):
+    studies = labelled((study, *others))
+    for title, one in studies.items():
         sweeps, written = trails.sweeps(one), one.get(Attribute())
         effects = {f"to {sweep.target}": sweep.estimate(head) for sweep in sweeps if sweep.in_percent}
-        tables.append(accuracy.estimates(effects).dropna(subset="value").assign(series=one.task.title))
-        direct.append(f"{attribution.of_head(written, head):+.2f} on {one.task.title}")
-        sizes.append(f"{on_pairs(len(sweeps[0]), one)} ({len(written):,} for the direct share)")
-    table, colours = pd.concat(tables, ignore_index=True), task_colours(one.task.title for one in (study, *others))
+        tables.append(accuracy.estimates(effects).dropna(subset="value").assign(series=title))
+        direct.append(f"{attribution.of_head(written, head):+.2f} on {title}")
+        sizes.append(f"{on_pairs(min(map(len, sweeps)), one)} ({len(written):,} for the direct share)")
+    table, colours = pd.concat(tables, ignore_index=True), task_colours(studies)
     return Figure(
         f"{mention(head)} adds {' and '.join(direct)} directly to the logit difference."
         + (" No stage gives a percentage for it; see Path Patching for raw changes." if table.empty else ""),
@@ -174,9 +199,9 @@ def head_effects(study: Study, head: str, *others: Study) -> Figure:
 @figure
 def head_across_tasks(study: Study, head: str) -> Figure:
     """The head's role and its effect on the logits, in each of the catalogue's tasks and in this one."""
-    studies = list({one.task.key: one for one in (*study.peers, study)}.values())
-    verdicts = {one.task.title: rules.verdict(one, head).label for one in studies}
-    sweeps = {one.task.title: Sweep(one.at_most(heads.CARD_PAIRS).get(Patch())) for one in studies}
+    studies = labelled({one.task.key: one for one in (*study.peers, study)}.values())
+    verdicts = {title: rules.verdict(one, head).role for title, one in studies.items()}
+    sweeps = {title: Sweep(one.at_most(heads.CARD_PAIRS).get(Patch())) for title, one in studies.items()}
     table = accuracy.estimates({title: sweep.estimate(head) for title, sweep in sweeps.items() if sweep.in_percent})
     table = table.assign(series=table["label"], role=table["label"].map(verdicts))
     shown = table.assign(label=table["label"] + ": " + table["role"])
@@ -188,7 +213,7 @@ def head_across_tasks(study: Study, head: str) -> Figure:
             shown, "Effect on the logits (%); negative helps", task_colours(sweeps), legend=False, row_height=40
         ),
         f"n = {sizes} pairs a task; 95% intervals.",
-        next((f"{title}: {sweep.caveat}" for title, sweep in sweeps.items() if sweep.caveat), None),
+        [sweep.result for sweep in sweeps.values()],
     )
 
 
@@ -206,8 +231,8 @@ def head_scores(study: Study, head: str) -> Figure:
         f"{top['value']:.0f}%.",
         table,
         plots.bars(table, "Score (%)", GREY, domain=(0, 100)),
-        "Copying: how often a name put through the head comes out in its top five tokens "
-        f"({2 * PROBE.size} names). "
+        "Copying: how often a word put through the head comes out in its top five tokens "
+        f"({2 * PROBE.size} names or words). "
         f"Patterns: {PROBE.size} random texts said twice, where induction and duplicate scores can reach 49%.",
     )
 
@@ -215,7 +240,8 @@ def head_scores(study: Study, head: str) -> Figure:
 @figure
 def cumulative_attribution(*studies: Study) -> Figure:
     """The logit difference as it builds up through the layers."""
-    results = {study.task.title: study.get(Attribute()) for study in studies}
+    named = labelled(studies)
+    results = {title: study.get(Attribute()) for title, study in named.items()}
     table = pd.concat(
         [attribution.cumulative(result).assign(series=title) for title, result in results.items()], ignore_index=True
     )
@@ -230,6 +256,6 @@ def cumulative_attribution(*studies: Study) -> Figure:
         f"{'; '.join(jumps)}.",
         table,
         plots.lines(table, "Layers completed", "Logit difference so far", task_colours(results)),
-        f"{'; '.join(on_pairs(len(results[study.task.title]), study) for study in studies)}; 95% bands. "
+        f"{'; '.join(on_pairs(len(results[title]), study) for title, study in named.items())}; 95% bands. "
         "The parts add up to the final logit difference.",
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..tasks.dataset import Dataset
+from ..tasks.means import is_one_token
 from ..tasks.pairs import digest
 from .kinds import Measurement
 
@@ -28,6 +29,8 @@ class Request:
         """Everything that a pair's result depends on, apart from the pair."""
         model = self.dataset.model
         shared = {"mean_over": self.dataset.key} if self.measurement.mean_positions else {}
+        if not all(is_one_token(self.dataset, position) for position in self.measurement.mean_positions):
+            shared["mean_by"] = "position"
         kind = self.measurement.stored_as or type(self.measurement).__name__.lower()
         return {"model": model.name, "revision": model.revision, "kind": kind, **asdict(self.measurement), **shared}
 

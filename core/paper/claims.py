@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from ..analysis.overlap import Overlap
 from ..analysis.roles import roles
 from ..analysis.stats import Estimate
 from ..figures.mentions import mention, plain
+from ..graph import in_order
 from ..measurements import Evaluate
 from ..models import LARGE, SMALL
 from ..results.lab import Lab
@@ -22,6 +23,7 @@ from . import presets
 from .judging import Claim, Evidence, Finding, close, named_heads
 
 CLAIMS: list[Claim] = []
+_UNSTATED = "The paper does not say how it averages"
 _BLOCK = presets.EDITS["Block gatherers: question"]
 
 
@@ -109,12 +111,14 @@ def _inhibition_hurts(evidence: Evidence) -> Finding:
     return named_heads(sweep, presets.INHIBITION)[0], [*(effect.low > 0 for effect in effects), *in_range]
 
 
-@_stage_claim("The IOI negative mover is the most important head", "3", mention("19.1"), IOI, 1)
+@_stage_claim("The IOI negative mover is the head that helps most", "3", mention("19.1"), IOI, 1)
 def _negative_mover_leads(evidence: Evidence) -> Finding:
     sweep, head = evidence.stage(IOI, 1), presets.NEGATIVE_MOVER
     largest = sweep.ranking(1, mlps=False).index[0]
-    text = named_heads(sweep, list(dict.fromkeys([head, *sweep.most_helpful(1), largest])))[0]
-    return text, [sweep.most_helpful(1) == [head], largest == head]
+    text = named_heads(sweep, list(dict.fromkeys([head, *sweep.most_helpful(1)])))[0]
+    if largest != head:
+        text += f"; larger in size is {named_heads(sweep, [largest])[0]}"
+    return text, [sweep.most_helpful(1) == [head]]
 
 
 @_stage_claim(
@@ -141,7 +145,9 @@ def _ioi_induction(evidence: Evidence) -> Finding:
     trail=write_trail(presets.SIDE_BRANCH),
 )
 def _side_branch(evidence: Evidence) -> Finding:
-    return named_heads(evidence.sweep(IOI, presets.SIDE_BRANCH[-1]), ("16.0", "18.2", "18.9"))
+    sweep = evidence.sweep(IOI, presets.SIDE_BRANCH[-1])
+    text, checks = named_heads(sweep, ("16.0", "18.2", "18.9"))
+    return f"{text}; the strongest is {named_heads(sweep, sweep.most_helpful(1))[0]}", checks
 
 
 @_claim(
@@ -169,23 +175,39 @@ def _position_bias(evidence: Evidence) -> Finding:
 @_claim("Overlap of the top 2% per stage", "4", "25/32 = 78%", "overlap")
 def _overlap(evidence: Evidence) -> Finding:
     overlap = Overlap(evidence.circuit(COLORED_OBJECTS), evidence.circuit(IOI))
-    estimate = overlap.estimate()
-    return f"{len(overlap.shared)}/{len(overlap.union)} = {estimate:.0f%}", [close(estimate, 78)]
+    counts = "; ".join(f"{name} {k}/{n} = {k / n:.0%}" for name, (k, n) in overlap.readings().items())
+    # Three stages of eight heads cannot give 25 in both circuits, so the paper counted something else.
+    return f"{counts}. The paper's 25 exceed the {len(overlap.a.stages) * overlap.size} that one circuit can hold", None
+
+
+_DOWNSTREAM = {"edits": write_edits([presets.REPAIR]), "result": "Downstream"}
 
 
 @_claim(
-    "After the repair: movers' attention to wrong and right colours; attribution; Spearman",
+    "After the repair: movers' attention to wrong and right colours",
     "5, F",
-    "-8.7; +2.7; about 3 times; 0.69",
+    "-8.7; +2.7",
     "intervention",
-    edits=write_edits([presets.REPAIR]),
-    result="Downstream",
+    **_DOWNSTREAM,
 )
-def _after_repair(evidence: Evidence) -> Finding:
-    found = intervention.downstream(evidence.study(), [presets.REPAIR])
-    wrong, right, times = found.change("to_wrong"), found.change("to_right"), found.attribution_ratio
-    text = f"{wrong:+.1f}; {right:+.1f}; {times:.1f} times in total; {found.correlation:.2f}"
-    return text, [close(wrong, -8.7), close(right, 2.7), close(times, 3), close(found.correlation, 0.69)]
+def _attention_after_repair(evidence: Evidence) -> Finding:
+    def changes(right_only: bool) -> str:
+        found = intervention.downstream(evidence.study(), [presets.REPAIR], right_only)
+        return f"{found.change('to_wrong'):+.1f} and {found.change('to_right'):+.1f}"
+
+    return f"{changes(True)} on the pairs that were right before; {changes(False)} on all. {_UNSTATED}", None
+
+
+@_claim("After the repair: movers' attribution; Spearman", "5", "about 3 times; 0.69", "intervention", **_DOWNSTREAM)
+def _attribution_after_repair(evidence: Evidence) -> Finding:
+    right, every = (intervention.downstream(evidence.study(), [presets.REPAIR], only) for only in (True, False))
+    by_head = every.ratio_by_mover()
+    text = (
+        f"{right.attribution_ratio.value:.1f} times and {right.correlation:.2f} on the pairs that were right before; "
+        f"on all, {every.attribution_ratio.value:.1f} times ({by_head.min():.1f} to {by_head.max():.1f} by head) "
+        f"and {every.correlation:.2f}. {_UNSTATED}"
+    )
+    return text, None
 
 
 @_claim(
@@ -210,20 +232,18 @@ def _negative_mover_looks(evidence: Evidence) -> Finding:
 
 @_claim(mention("19.15 over-copies brown"), "E", "brown most of all", "roles", head="19.15", card="Writing")
 def _brown(evidence: Evidence) -> Finding:
-    table = heads.attention_by_word(heads.observed(evidence.study()), "19.15")
+    table = heads.attention_by_word(heads.observed(evidence.study()), "19.15")[0]
     words = {row[0].strip(): Estimate(*row[2:]) for row in table.itertuples(index=False)}
     text = "attention to " + "; ".join(f"{word} {share:.0f%}" for word, share in list(words.items())[:3])
     return text, [next(iter(words)) == "brown"]
 
 
-def _contained(evidence: Evidence, task: Task) -> tuple[list[str], list[set[str]]]:
-    """The task's circuit with MLPs, and the parts of it that Colored Objects and IOI have too."""
-    own, *others = (evidence.circuit(one, mlps=True).members() for one in (task, COLORED_OBJECTS, IOI))
-    return own, [set(own) & set(other) for other in others]
+def _main_circuits(evidence: Evidence) -> list[set[str]]:
+    return [set(evidence.circuit(task, mlps=True).members()) for task in (COLORED_OBJECTS, IOI)]
 
 
-def _share(found: set[str], circuit: list[str]) -> str:
-    return f"{len(found)}/{len(circuit)} (MLPs: {sum(name.startswith('mlp') for name in found)})"
+def _shares(parts: Collection[str], circuits: Iterable[set[str]]) -> list[str]:
+    return [f"{len(circuit.intersection(parts))}/{len(parts)}" for circuit in circuits]
 
 
 @_claim(
@@ -236,23 +256,45 @@ def _share(found: set[str], circuit: list[str]) -> str:
     mlps="true",
 )
 def _greater_than(evidence: Evidence) -> Finding:
-    own, shared = _contained(evidence, GREATER_THAN)
-    checks = [close(len(found) / len(own), papers) for found, papers in zip(shared, (4 / 18, 3 / 18), strict=True)]
-    return "; ".join(_share(found, own) for found in shared), checks
+    by_rule = evidence.circuit(GREATER_THAN, mlps=True).members()
+    ours, listed = (
+        " and ".join(_shares(parts, _main_circuits(evidence))) for parts in (by_rule, presets.GREATER_THAN_CIRCUIT)
+    )
+    return f"{ours} for the circuit by the 2% rule; {listed} for the one that the paper chose by hand", None
 
 
 @_claim(
     "World Capitals: shared movers; whole circuit", "H.2", "4/7; 4/16", "overlap", task="world-capitals", mlps="true"
 )
 def _capitals(evidence: Evidence) -> Finding:
-    own, shared = _contained(evidence, WORLD_CAPITALS)
-    movers = set(evidence.stage(WORLD_CAPITALS, 1).most_helpful(7))
-    reused = movers & {*evidence.circuit(COLORED_OBJECTS).members(), *evidence.circuit(IOI).members()}
-    whole = set.union(*shared)
-    return f"{len(reused)}/7; {_share(whole, own)}", [close(len(reused), 4), close(len(whole) / len(own), 4 / 16)]
+    colours, ioi = _main_circuits(evidence)
+    movers = evidence.stage(WORLD_CAPITALS, 1).most_helpful(7)
+    groups = (movers, presets.CAPITAL_MOVERS, evidence.circuit(WORLD_CAPITALS, mlps=True).members())
+    ours, listed, whole = (
+        "{} in both circuits and {} in either".format(*_shares(g, [colours & ioi, colours | ioi])) for g in groups
+    )
+    return (
+        f"our top seven: {ours}; the paper's seven, chosen by hand: {listed}; the circuit by the 2% rule: {whole}",
+        None,
+    )
 
 
-@_claim("Top 10 heads to the logits that both tasks share", "I", "Large 5; XL 0", "overlap", compare="Scale")
+@_claim(
+    "GPT-2 Large: top 10 heads to the logits that both tasks share",
+    "I",
+    "5 (XL, not run here: 0)",
+    "overlap",
+    compare="Scale",
+)
 def _larger_models(evidence: Evidence) -> Finding:
-    shared = int(scale.top_heads(evidence.study(model=LARGE), with_roles=False)["shared"].sum()) // 2
-    return f"Large {shared}; XL not run", [close(shared, 5)]
+    table = scale.top_heads(evidence.study(model=LARGE), with_roles=False)
+    shared = in_order(table.loc[table["shared"], "component"])
+    papers = [set(presets.LARGE_TOP[task.key]) for task in (COLORED_OBJECTS, IOI)]
+    matches = [
+        len(ten.intersection(rows["component"]))
+        for ten, (_, rows) in zip(papers, table.groupby("task", sort=False), strict=True)
+    ]
+    text = (
+        f"{len(shared)}: {mention(', '.join(shared))}; our ten match {matches[0]} and {matches[1]} of the paper's ten"
+    )
+    return text, [len(shared) == 5, set(shared) == papers[0] & papers[1]]

@@ -24,11 +24,12 @@ from . import presets
 RULE = (
     "A claim is split into checks. It holds if all pass, partly if some do, and does not hold if none do. "
     "A figure passes if the paper's is within a tenth of ours, or within our 95% interval widened by √2, since "
-    "the paper drew its own sample. A named head passes if it helps and is among the ten heads that help most."
+    "the paper drew its own sample. A named head passes if it helps and is among the ten heads that help most. "
+    "Where we cannot measure the paper's quantity in the paper's way, the verdict is “measured differently”."
 )
 TOP = 10
-# What we measured, in words, and which of the claim's checks pass.
-Finding = tuple[str, Sequence[bool]]
+# What we measured, in words, and which of the claim's checks pass: None if it is not the paper's quantity.
+Finding = tuple[str, Sequence[bool] | None]
 
 
 def close(ours: Estimate | float, papers: float) -> bool:
@@ -37,13 +38,15 @@ def close(ours: Estimate | float, papers: float) -> bool:
     return bool(abs(papers - ours.value) <= np.fmax(abs(papers) / 10, np.sqrt(2) * reach))
 
 
-def named_heads(sweep: Sweep, names: Sequence[str]) -> Finding:
+def named_heads(sweep: Sweep, names: Sequence[str]) -> tuple[str, list[bool]]:
     text = "; ".join(f"{mention(name)} {sweep.estimate(name):+.1f}" for name in names)
     helpful = sweep.most_helpful(TOP)
     return text, [name in helpful and sweep.estimate(name).value < 0 for name in names]
 
 
-def verdict_of(checks: Sequence[bool]) -> str:
+def verdict_of(checks: Sequence[bool] | None) -> str:
+    if checks is None:
+        return "measured differently"
     return "holds" if all(checks) else "partly" if any(checks) else "does not hold"
 
 

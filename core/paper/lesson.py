@@ -189,8 +189,8 @@ STEPS = (
         ("Almost none", "About a third", "About four in five"),
         lambda study: _nearest(Comparison(study, study.on(IOI)).overlap().jaccard, 0, 1 / 3, 0.8),
         "Much of the first and last stages is reused, and little of the middle one. "
-        "The paper's figure counts more generously.",
-        "Both figures come from the same heads. How to count is a choice, and a good one to debate.",
+        "Looser ways to count give more, and the paper does not say how it counted.",
+        "Every bar below comes from the same effects. How to count is a choice, and a good one to debate.",
     ),
     Step(
         "How far to trust it",

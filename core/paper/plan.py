@@ -7,8 +7,9 @@ from functools import partial
 from itertools import combinations
 from pathlib import Path
 
-from ..analysis import causal, heads, intervention, repair, roles, tracing, trails
+from ..analysis import accounts, causal, heads, intervention, repair, roles, tracing, trails
 from ..analysis.comparison import Comparison
+from ..errors import InputError
 from ..measurements import Attribute, Evaluate, Measurement, Patch
 from ..models import LARGE, MEDIUM, SMALL
 from ..results import shipped
@@ -48,12 +49,12 @@ def _headline(study: Study, n: int | None) -> Iterator[View]:
 
 def _defaults(study: Study) -> Iterator[View]:
     """What the pages ask for when nothing has been changed, and what their presets ask for."""
+    any_head = study.model.graph.heads[0]
     yield partial(roles.evidence, study)
+    yield partial(accounts.account, study, any_head)
     if study.model.name == LARGE:
         return
-    yield partial(study.get, Attribute())
-    yield partial(heads.promoted_tokens, study, "0.0")
-    yield partial(heads.attention_pattern, study, study.dataset, "0.0")
+    yield partial(heads.attention_pattern, study, study.dataset, any_head)
     for edit in study.preset.edits.values():
         yield partial(intervention.control, study, [edit])
         yield partial(intervention.downstream, study, [edit])
@@ -64,7 +65,10 @@ def _defaults(study: Study) -> Iterator[View]:
 
 
 def _causal(a: Study, b: Study) -> None:
-    overlap = Comparison(a, b).overlap()
+    try:
+        overlap = Comparison(a, b).overlap()
+    except InputError:  # A task with no clear effect has no circuit to test.
+        return
     causal.knockouts([a, b], overlap)
     causal.transfer([a, b], overlap)
 

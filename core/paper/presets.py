@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..graph import Input, Node, read_heads, read_inputs
+from ..graph import Input, Node, in_order, read_heads, read_inputs
 from ..measurements import Edit, Patch
 from ..models import MEDIUM
 from ..results.lab import Lab
@@ -26,6 +26,13 @@ NEGATIVE_MOVER = Node("19.1")
 GATHERERS = read_heads("11.6, 11.7, 12.15")
 CAPITAL_MOVERS = read_heads("14.7, 15.0, 16.2, 19.15, 20.6, 20.12, 21.12")
 YEAR_READERS = read_heads("7.2, 9.9, 11.1, 11.5, 13.12, 14.14")
+# The circuits that appendix H lists, which its authors chose by hand.
+GREATER_THAN_CIRCUIT = in_order([*YEAR_READERS, "5.8", "6.1", "6.15", *(f"mlp{n}" for n in (14, 15, *range(17, 24)))])
+# GPT-2 Large: the ten heads that appendix I lists for each task.
+LARGE_TOP = {
+    IOI.key: read_heads("20.14, 30.13, 27.17, 29.0, 23.13, 26.14, 22.0, 32.18, 30.10, 21.8"),
+    COLORED_OBJECTS.key: read_heads("22.0, 23.13, 23.7, 25.13, 21.8, 21.14, 26.14, 24.13, 31.9, 27.17"),
+}
 
 
 def inputs(heads: Iterable[Node], kind: str) -> tuple[Input, ...]:

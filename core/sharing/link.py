@@ -9,7 +9,7 @@ from ..graph import Node
 from ..measurements import Patch
 from ..measurements.edits import Edit
 from ..models import SHORT_NAMES, full_name
-from ..tasks import task_named
+from ..tasks import DEFAULT_OTHER, DEFAULT_TASK, task_named
 from ..tasks.pairs import MAX_PAIRS
 from .work import MAX_STEPS, Work
 
@@ -108,7 +108,7 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
 
     setters: dict[str, Callable[[str], None]] = {
         "model": lambda text: setattr(work, "model", model_name(text)),
-        "task": lambda text: setattr(work, "task", task(text)),
+        "task": lambda text: work.choose_task(task(text)),
         "other": lambda text: setattr(work, "other", task(text)),
         "n": lambda text: setattr(work, "n", None if text == "auto" else _number(text, MAX_PAIRS)),
         "bos": bos,
@@ -127,6 +127,8 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
                 setters[key](query[key])
         except InputError as error:
             problems.append(f"The link's '{key}' was ignored. {error}")
+    if work.other == work.task and not {"first", "second"} & work.settings.keys():
+        work.other = (DEFAULT_TASK if work.task == DEFAULT_OTHER.key else DEFAULT_OTHER).key
     if "task" in query and "bos" not in query:
         work.bos.pop(work.task, None)  # Or the link would show other numbers than its sender saw.
     return problems

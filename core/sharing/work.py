@@ -78,6 +78,12 @@ class Work:
     def step(self, index: int) -> None:
         self.steps[self.scope] = index
 
+    def choose_task(self, key: str) -> None:
+        """If it is the task being compared with, the two change places. A task meets itself only on request."""
+        if key == self.other and key != self.task:
+            self.other = self.task
+        self.task = key
+
     def follow(self, trail: tuple[Patch, ...]) -> None:
         """Make this the trail, and look at its last step."""
         if len(trail) > MAX_STEPS:

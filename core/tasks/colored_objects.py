@@ -79,6 +79,7 @@ COLORED_OBJECTS = Task(
     generate=generate,
     size=1000,
     recognise=recognise,
+    population="these scenes, colours and objects",
     watched=("LABEL",),
     positions={
         "LABEL": "the answer of the worked example",

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..models import ModelInfo
 from .alignment import align
 from .pairs import Metric, Spelling, Task, digest
+from .units import number_units
 
 END, DIFF, RIGHT, WRONG = "END", "DIFF", "RIGHT", "WRONG"
 EVERYWHERE = "ALL"
@@ -144,11 +145,22 @@ class Dataset:
         return [name for name in self.position_names if all(len(pair.positions[name]) == 1 for pair in self.pairs)]
 
     @cached_property
-    def clusters(self) -> Int[np.ndarray, " pair"]:
-        """Which pairs are resampled together."""
-        if self.task.cluster_tag is None:
-            return np.arange(len(self))
-        return np.unique([pair.tags[self.task.cluster_tag] for pair in self.pairs], return_inverse=True)[1]
+    def units(self) -> Int[np.ndarray, "pair 2"]:
+        """Pairs that have a unit in common are not independent."""
+        if tag := self.task.group_tag:
+            groups = [pair.tags[tag] for pair in self.pairs]
+            return number_units(groups, groups)
+        return number_units([pair.clean for pair in self.pairs], [pair.corrupted for pair in self.pairs])
+
+    @property
+    def prompt_units(self) -> Int[np.ndarray, " pair"]:
+        """The units for what is measured on the clean prompt alone, such as accuracy and attention."""
+        return self.units[:, 0]
+
+    @cached_property
+    def mentions_answers(self) -> bool:
+        """Whether the answer is in the prompt as a rule, and not by accident."""
+        return 2 * sum(RIGHT in pair.positions for pair in self.pairs) >= len(self)
 
     def locate(self, position: str) -> list[tuple[int, ...]]:
         """The position's tokens in each pair, or an error that names a pair without it."""

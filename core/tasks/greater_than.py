@@ -58,5 +58,6 @@ GREATER_THAN = Task(
     },
     metric="probability difference",
     bos=True,
+    population="years and events, in this one sentence",
     spelling=(("digit", "no-space"),),
 )

@@ -77,6 +77,7 @@ IOI = Task(
     size=1000,
     positions=POSITIONS,
     watched=("S1",),
+    population="these templates and names",
     earlier_corruption="The task 'IOI, new names' (ioi-abc) differs from the first name on.",
 )
 IOI_ABC = Task(
@@ -88,5 +89,6 @@ IOI_ABC = Task(
     size=1000,
     positions=POSITIONS,
     watched=("S1",),
+    population="these templates and names",
     variant_of=IOI.key,
 )

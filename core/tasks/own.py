@@ -12,6 +12,8 @@ from .spelling import read_spelling
 from .template import Template
 
 MAX_TITLE = 60
+# The tag with which a file says which of its pairs belong together.
+GROUP = "unit"
 
 
 def own_task(
@@ -37,6 +39,8 @@ def own_task(
         spelling=spellings,
         positions=original.positions if original else {},
         watched=original.watched if original else (),
+        population="this template's words" if template else Task.population,
+        group_tag=GROUP if pairs and all(GROUP in pair.tags or pair.fault for pair in pairs) and not template else None,
         variant_of=original.key if original else None,
         own_pairs=tuple(pairs),
         template=template,

@@ -75,8 +75,10 @@ class Task:
     bos: bool | None = None
     # The spelling after each kind of ending. The model chooses for the endings that are not listed.
     spelling: tuple[tuple[str, Spelling], ...] = ()
-    # Pairs that share this tag are not independent, so they are resampled together.
-    cluster_tag: str | None = None
+    # What its pairs are drawn from, and so what an interval is over.
+    population: str = field(default="pairs like these", compare=False)
+    # Pairs that share a prompt are not independent. With this set, pairs that share this tag are not, instead.
+    group_tag: str | None = None
     # Gives a user's pair this task's positions and tags if it has this task's form, and None if not.
     recognise: Callable[[Pair], Pair | None] | None = field(default=None, compare=False, repr=False)
     # The built-in task whose prompts have the same form as this one's, if that is another task.

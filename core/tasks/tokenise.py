@@ -29,7 +29,10 @@ def text_pairs(task: Task, vocabulary: Vocabulary, n: int | None, seed: int) -> 
     if n is not None and not 1 <= n <= MAX_PAIRS:
         raise InputError(f"The number of pairs must be from 1 to {MAX_PAIRS:,}, not {n:,}.")
     drawn = islice(task.generate(vocabulary, seed), (n or task.size) if task.built_in else None)
-    return [pair if pair.row else replace(pair, row=number) for number, pair in enumerate(drawn, start=1)]
+    pairs = list(drawn)
+    if len({pair.row for pair in pairs} - {0}) == len(pairs):
+        return pairs
+    return [replace(pair, row=number) for number, pair in enumerate(pairs, start=1)]
 
 
 def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, ask: Ask | None = None) -> Dataset:
@@ -125,7 +128,9 @@ def _notes(
     first_rows: dict[str, int] = {}
     remarks = {
         "Left out because they cannot be used": list(problems),
-        "Duplicates of earlier rows": [p.row for p in pairs if first_rows.setdefault(p.key, p.row) != p.row],
+        "Duplicates of earlier rows, which count in means and do not narrow intervals": [
+            p.row for p in pairs if first_rows.setdefault(p.key, p.row) != p.row
+        ],
         "Only one of the prompts starts with a space": [
             p.row for p in source if p.row in scored and p.clean.startswith(" ") != p.corrupted.startswith(" ")
         ],

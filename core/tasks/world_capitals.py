@@ -51,9 +51,9 @@ WORLD_CAPITALS = Task(
     key="world-capitals",
     title="World Capitals",
     about="The model should recall a country's capital. The corrupted prompt names another country. Countries "
-    "recur, so intervals resample countries, not pairs.",
+    "recur on both sides, so pairs that share one are not independent.",
     generate=generate,
     size=200,
     positions={"COUNTRY": "the country asked about"},
-    cluster_tag="country",
+    population="countries, in this one sentence",
 )

@@ -1,0 +1,101 @@
+"""What must be said beside a result: that the model cannot do the task, or that an edit is told the answer.
+
+Every figure, export and command gets its caveats from `collect`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..measurements import Edit, Evaluate, Patch, Result
+from ..study import Study
+from ..tasks.dataset import END, EVERYWHERE, RIGHT, WRONG, Dataset, TokenPair
+from . import stats
+from .words import plural
+
+SMALLEST_GAP = 0.001
+# A model that prefers the answer on fewer pairs than this, in percent, is little better than a coin.
+LEAST_PREFERENCE = 60
+JUDGED_PAIRS = 100
+# An edit is told the answer if its tokens give it away in at least this share of the pairs.
+TELLING = 0.9
+TOLD = (
+    "This edit is told the answer: the tokens that it names are picked by knowing which option is right. "
+    "So it shows a mechanism, and is no way to improve the model."
+)
+
+
+def collect(basis: Iterable[object]) -> list[str]:
+    """The caveats of the studies and edits in `basis`. A study is judged on a result that is there, if one suits."""
+    basis = list(basis)
+    scored = {(r.dataset.model, r.dataset.task): r for r in reversed(basis) if isinstance(r, Result) and _has_scores(r)}
+    for study in basis:
+        if isinstance(study, Study) and (study.model, study.task) not in scored:
+            is_usual = study.task.built_in and study.n is None
+            scored[study.model, study.task] = (study if is_usual else study.at_most(JUDGED_PAIRS)).get(Evaluate())
+    found = [caveat for result in scored.values() for caveat in of_scores(result)]
+    edits = [edit for edit in basis if isinstance(edit, Edit)]
+    told = any(is_told_the_answer(edit, result.dataset) for edit in edits for result in scored.values())
+    return [*found, TOLD] if told else found
+
+
+def _has_scores(result: Result) -> bool:
+    return isinstance(result.measurement, Patch) or result.measurement == Evaluate()
+
+
+def of_scores(result: Result) -> Iterator[str]:
+    """Each caveat says what is wrong, and after a colon the evidence."""
+    dataset = result.dataset
+    names = ("clean", "corrupted") if isinstance(result.measurement, Patch) else ("metric", "corrupted_metric")
+    clean, corrupted = (result[name] for name in names)
+    score, gap = stats.mean(clean, dataset.prompt_units), stats.mean(clean - corrupted, dataset.units)
+    model, task, metric = dataset.model.title, dataset.task.title, dataset.task.metric
+    preference, pairs = 100 * np.mean(clean > 0), plural(len(result), "pair")
+    if dataset.doubt:
+        yield dataset.doubt
+    if is_single := np.isnan(gap.low):
+        yield (
+            f"{task} has too few independent pairs for an interval: nothing here is known to hold beyond "
+            f"{'this pair' if len(result) == 1 else 'these prompts'}."
+        )
+    if score.value <= 0 or preference < LEAST_PREFERENCE or (score.includes_zero and not is_single):
+        is_sure = score.high < 0 or stats.draws(dataset.units) >= JUDGED_PAIRS / 2
+        verdict = f"{model} cannot do {task}" if is_sure else f"These pairs do not show that {model} can do {task}"
+        yield (
+            f"{verdict}: on {pairs} its {metric} is {score:.2f}, and it prefers the answer on {preference:.0f}%. "
+            "What follows need not be a mechanism for the task."
+        )
+    subject, size = f"The gap between the clean and corrupted runs of {task}", f"it is {gap:.3g} on {pairs}"
+    if abs(gap.value) < SMALLEST_GAP:
+        yield f"{subject} is zero: {size}. That is too small to divide by, so effects are raw changes."
+    elif gap.value < 0 and (is_single or not gap.includes_zero):
+        yield f"{subject} is reversed: {size}. The corruption helps the answer, so a negative effect works against it."
+    elif gap.includes_zero and not is_single:
+        yield f"{subject} may be zero: {size}. Percentages of it mean little."
+
+
+def is_told_the_answer(edit: Edit, dataset: Dataset) -> bool:
+    """Judged by the tokens that the edit names, whatever their position is called."""
+    if edit.kind == "corrupted":
+        return False
+    groups = [edit.to, () if edit.at in (END, EVERYWHERE) else (edit.at,)]
+    return any(_tell(names, dataset) for names in groups if names)
+
+
+def _tell(names: tuple[str, ...], dataset: Dataset) -> bool:
+    def words(pair: TokenPair, position: str) -> set[int]:
+        return {pair.clean[index] for index in pair.find(position)}
+
+    def clues(pair: TokenPair) -> list[bool]:
+        named = {index for name in names for index in pair.find(name)}
+        right, wrong = (any(pair.clean[i] in words(pair, side) for i in named) for side in (RIGHT, WRONG))
+        beside = len(named) == 1 and any(abs(index - min(named)) == 1 for index in pair.find(RIGHT))
+        return [right and not wrong, wrong and not right, beside and moves]
+
+    if {RIGHT, WRONG} & set(names) and not {RIGHT, WRONG} <= set(names):
+        return True
+    # A neighbour of the answer gives it away only if the answer's place among the options varies.
+    moves = len({pair.find(RIGHT) < pair.find(WRONG) for pair in dataset.pairs}) > 1
+    return bool(np.mean(list(map(clues, dataset.pairs)), axis=0).max() >= TELLING)
