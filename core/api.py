@@ -12,7 +12,7 @@ import pandas as pd
 
 from .paper.presets import CATALOGUE
 from .results.lab import Lab, LocalLab
-from .sharing.work import MAX_WORK_BYTES, Work, read_work
+from .sharing.work import Work
 from .study import Study
 from .tasks import task_named
 from .tasks.files import pairs_from_records, pairs_from_table, read_pairs
@@ -77,4 +77,6 @@ def read_task(
 
 def open_work(path: str | Path) -> Work:
     """Work that was saved from the dashboard."""
+    from .sharing.saved import MAX_WORK_BYTES, read_work  # pydantic takes a tenth of a second to import.
+
     return read_work(Path(path).name, read_bytes(path, MAX_WORK_BYTES))

@@ -181,6 +181,12 @@ def split_names(names: str | Iterable[str]) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
+def split_nodes(names: str | Iterable[str]) -> list[str]:
+    """Nodes as people paste them: separated by commas, semicolons or spaces, and perhaps in brackets and quotes."""
+    text = names if isinstance(names, str) else ",".join(names)
+    return re.findall(r"""(?i)mlp \d+|[^\s,;\[\]'"]+""", text)
+
+
 def in_order(names: Iterable[str]) -> list[Node]:
     """Each node once, as they are computed."""
     return sorted(set(map(Node, names)), key=lambda node: node.order)
@@ -188,7 +194,7 @@ def in_order(names: Iterable[str]) -> list[Node]:
 
 def read_heads(names: str | Iterable[str]) -> tuple[Node, ...]:
     """Heads in one spelling and order, so that equal sets compare equal."""
-    heads = in_order(split_names(names))
+    heads = in_order(split_nodes(names))
     if mlps := [node for node in heads if not node.is_head]:
         raise InputError(f"{mlps[0]} is an MLP, and only attention heads can be used here.")
     return tuple(heads)

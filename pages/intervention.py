@@ -17,8 +17,8 @@ def main() -> None:
 
     with tab:
         if view == "Search for a repair":
-            found, searches = jobs.ready(repair.search, study), st.session_state.setdefault("searches", set())
-            if found is None and study not in searches:
+            found, searches = jobs.ready(repair.search, study), visitor.current().searches
+            if found is None and study not in searches and not jobs.is_running(repair.search, study):
                 st.text(
                     "The paper chose four heads by hand. This tries the same edit, attention forced onto the wrong "
                     "options, on every head. It chooses on one set of pairs and reports on another, and takes minutes."
@@ -31,7 +31,7 @@ def main() -> None:
                     best = (repair.force_onto_wrong(found.heads[:4]),)
                     st.button(
                         "Put the first four in the editor",
-                        on_click=visitor.on_click(work.edits.__setitem__, work.scope, best),
+                        on_click=visitor.on_click(edit_editor.use, best),
                     )
                 with right:
                     show(figures.repair_gains, study, selected=found.heads[:4])
@@ -55,8 +55,8 @@ def main() -> None:
                 show(figures.edit_cumulative, study, edits)
             with right:
                 show(figures.edit_correlation, study, edits)
-            if "answer slot" in tag_names(study.dataset):
-                show(figures.movers_by_tag, study, edits, "answer slot")
+            for tag in tag_names(study.dataset)[:1] if study.dataset.mentions_answers else ():
+                show(figures.movers_by_tag, study, edits, tag)
 
 
 if __name__ == "__main__":

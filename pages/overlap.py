@@ -10,7 +10,7 @@ from core.analysis.overlap import USUAL_PERCENT
 from core.models import LARGE, MEDIUM, SMALL
 from core.paper import presets
 from core.study import Study
-from ui import jobs, resources, settings, visitor
+from ui import jobs, resources, settings, visitor, widgets
 from ui.show import show
 from ui.studies import choose_other, current_study, study_of
 
@@ -22,8 +22,9 @@ def main() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         # A task can be compared with itself once one of its circuits is not the standard one.
         other_key = choose_other(study, allow_same=bool({"first", "second"} & work.settings.keys()))
-        percent, remember = settings.setting("top", [step / 2 for step in range(1, 21)], USUAL_PERCENT)
-        st.slider("Top % of heads a stage", 0.5, 10.0, step=0.5, format="%.1f", width=260, **remember)
+        name, percent, store = settings.setting("top", [step / 2 for step in range(1, 21)], USUAL_PERCENT)
+        limits = {"min_value": 0.5, "max_value": 10.0, "step": 0.5}
+        widgets.single(st.slider, "Top % of heads a stage", name, percent, store, format="%.1f", width=260, **limits)
         with st.popover("Circuits"):
             chosen = [
                 settings.choose(label, key, SOURCES)

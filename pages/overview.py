@@ -12,7 +12,7 @@ from core.paper.judging import RULE
 from core.tasks import IOI
 from ui import hosting, jobs, lesson, resources, visitor
 from ui.links import to_view, with_cards
-from ui.show import show
+from ui.show import not_a_figure, show
 from ui.text import literal, meanings
 
 BADGES = {
@@ -45,9 +45,12 @@ def main() -> None:
         )
         if MEDIUM in (hosting.allowed_models() or [MEDIUM]):
             st.button("Start the 15-minute lesson", type="primary", on_click=visitor.on_click(lesson.open_step, 0))
-        st.page_link("pages/patching.py", label="Trace a circuit →", query_params={"explain": "true"})
-        st.page_link("pages/datasets.py", label="Bring your own task →", query_params={"data": "Your own task"})
-        st.page_link("pages/teaching.py", label="Notes for teachers →")
+        ways_in = {
+            "Trace a circuit": ("patching", {"explain": "true"}),
+            "Bring your own task": ("datasets", {"data": "Your own task"}),
+            "Notes for teachers": ("teaching", {}),
+        }
+        st.markdown("\n\n".join(to_view(f"{label} →", *view) for label, view in ways_in.items()))
     with picture:
         if study := jobs.attempt(lambda: presets.study_of(lab)):
             show(figures.union_circuit, Comparison(study, study.on(IOI)))
@@ -72,6 +75,7 @@ def main() -> None:
             }
             for claim, row in zip(claims.CLAIMS, board.itertuples(), strict=True)
         ]
+        not_a_figure("the table of claims")
         st.table(rows, border="horizontal")
         st.caption(
             f"{RULE} Our pairs are drawn afresh; each verdict links to the view that shows it, "

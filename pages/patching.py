@@ -28,7 +28,7 @@ def main() -> None:
         trail.steps(study)
         trail.next_step(study)
     explanation = st.container()
-    step, selected = work.trail[work.step], trail.selection()
+    step, selected = work.trail[work.step], work.selection
 
     # While pairs are still being computed, the figures show those that are finished.
     with st.container():  # Keeps its place when the progress bar goes, so that the figures are not drawn twice.
@@ -37,18 +37,18 @@ def main() -> None:
     if shown and (effects := jobs.ready(figures.effects, shown, step)):
         left, middle, right = st.columns([9, 5, 7])
         with left:
-            draw(effects, trail.toggle, selected)
+            draw(effects, toggles=True, is_partial=not complete)
         with middle:
             if ranking := jobs.ready(figures.ranking, shown, step):
-                draw(ranking, trail.toggle, selected)
+                draw(ranking, toggles=True, is_partial=not complete)
         with right:
             traced = jobs.ready(tracing.trace, study) if len(work.trail) > 1 else None
             if traced and traced.trail == work.trail:
-                show(figures.traced_circuit, study, selected=selected)
+                show(figures.traced_circuit, study, selected=selected or None)
             elif complete:
-                show(figures.circuit, study, work.trail, selected=selected)
+                show(figures.circuit, study, work.trail, selected=selected or None)
             elif so_far := jobs.ready(figures.circuit, shown, work.trail[: work.step + 1]):
-                draw(so_far, selected=selected)
+                draw(so_far, selected=selected or None, is_partial=True)
 
         if explain:
             words, example = explanation.columns(2, gap="medium")

@@ -8,7 +8,7 @@ from core.analysis.roles import ROLES, SCORES
 from core.figures import glossary
 from core.measurements import Patch
 from core.tasks.dataset import DIFF, END
-from ui import card, jobs, settings, visitor
+from ui import card, jobs, settings, visitor, widgets
 from ui.show import draw, show
 from ui.studies import choose_other, chosen_head, current_study, study_of
 from ui.text import meanings
@@ -24,8 +24,16 @@ def main() -> None:
     controls = st.container(horizontal=True, vertical_alignment="bottom")
     with controls:
         naming = "Layer, then head. You can also click the map."
-        st.selectbox(
-            "Head", study.model.graph.heads, help=naming, width=120, **visitor.mirror("head box", head, select)
+        widgets.one_of(
+            st.selectbox,
+            "Head",
+            study.model.graph.heads,
+            "head",
+            head,
+            select,
+            help=naming,
+            width=120,
+            filter_mode="prefix",
         )
         other_key = choose_other(study)
     studies = [study, *filter(None, [study_of(other_key)])]

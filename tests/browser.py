@@ -14,6 +14,7 @@ from urllib.parse import urlparse
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parent.parent
+WAIT = int(os.environ.get("BROWSER_WAIT", 60_000))
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # Each page's path, and words from its first figure.
 PAGES = {
@@ -24,7 +25,7 @@ PAGES = {
     "overlap": "in either circuit",
     "intervention": "prompts are fixed",
 }
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=WAIT)
 
 
 def free_port():
@@ -34,9 +35,9 @@ def free_port():
 
 
 @contextmanager
-def server(command=(sys.executable, "-m", "core", "app"), cwd=ROOT, **environment):
+def server(command=(sys.executable, "-m", "core", "app"), cwd=ROOT, port=None, **environment):
     """Yields the process, with its address as `url`."""
-    port = free_port()
+    port = port or free_port()
     settings = os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"} | {name: str(v) for name, v in environment.items()}
     process = subprocess.Popen([*command, "--port", str(port)], cwd=cwd, env=settings, stdout=subprocess.DEVNULL)
     process.url = f"http://localhost:{port}"
@@ -68,12 +69,14 @@ def launch(playwright):
 class Tab:
     """A new visitor at 1280x720. Requests to other hosts are blocked and listed in `outside`."""
 
-    def __init__(self, browser, theme="light"):
-        self.context = browser.new_context(viewport={"width": 1280, "height": 720}, color_scheme=theme)
+    def __init__(self, browser, theme="light", beside=None):
+        """`beside` is another tab of the same visitor."""
+        size = {"width": 1280, "height": 720}
+        self.context = beside.context if beside else browser.new_context(viewport=size, color_scheme=theme)
         self.outside = []
         self.context.route(lambda url: urlparse(url).hostname not in ("localhost", None), self._block)
         self.page = self.context.new_page()
-        self.page.set_default_timeout(60_000)
+        self.page.set_default_timeout(WAIT)
 
     def _block(self, route):
         self.outside.append(route.request.url)
@@ -81,7 +84,7 @@ class Tab:
 
     def open(self, url):
         self.page.goto(url)
-        expect(self.page.get_by_test_id("stSidebarNav")).to_be_visible()
+        expect(self.page.get_by_role("button", name="Undo")).to_be_visible()
         return self
 
     def sees(self, text):
@@ -107,6 +110,19 @@ class Tab:
         box.click()
         box.fill(option)
         self.page.get_by_role("option").filter(has_text=option).first.click()
+
+    def open_saving(self):
+        if not self.page.get_by_role("button", name="Save your work").is_visible():
+            self.page.get_by_test_id("stSidebar").get_by_text("Save and share", exact=True).click()
+
+    def download(self, label):
+        with self.page.expect_download() as started:
+            self.press(label)
+        return Path(started.value.path())
+
+    def upload(self, area, name, content):
+        file = {"name": name, "mimeType": "text/plain", "buffer": content}
+        self.page.get_by_test_id(area).locator("input[type=file]").set_input_files(file)
 
     def cell(self, component):
         return self.page.locator(f'.mark-rect path[aria-label*="Component: {component};"]').first

@@ -10,7 +10,7 @@ from core.results.lab import Lab
 from core.results.shipped import SHIPPED
 from core.results.store import Store
 
-from .browser import launch
+from .browser import Tab, launch, offline, server
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -63,3 +63,24 @@ def browser():
         if not (browser := launch(playwright)):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("There is no chromium on PATH.")
         yield browser
+
+
+@pytest.fixture
+def new_tab(browser):
+    tabs = []
+    yield lambda theme="light", beside=None: tabs.append(Tab(browser, theme, beside)) or tabs[-1]
+    for tab in tabs:
+        tab.context.close()
+    assert [url for tab in tabs for url in tab.outside] == []
+
+
+@pytest.fixture(scope="module")
+def laptop(tmp_path_factory):
+    with server(**offline(tmp_path_factory.mktemp("laptop"))) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory, gpt2_lab):
+    with server(CIRCUIT_REUSE_CACHE=tmp_path_factory.mktemp("live")) as running:
+        yield running

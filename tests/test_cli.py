@@ -9,6 +9,7 @@ import pytest
 
 from core import LocalLab, make_task
 from core.cli import main
+from core.sharing.saved import to_json
 from core.sharing.work import Work
 
 from .browser import ROOT
@@ -109,7 +110,7 @@ def test_templates_and_saved_work_are_sources(run, tmp_path):
     assert run("patch", "--template", path, "--receivers", "1.1.v", "--position", "N1_2")["n"] == 6
     work = Work()
     work.add_task(make_task([ROW], "Mine"))
-    (path := tmp_path / "work.json").write_text(work.to_json())
+    (path := tmp_path / "work.json").write_text(to_json(work))
     assert run("evaluate", "--work", path, "--task", "Mine")["n"] == 1
 
 

@@ -116,7 +116,7 @@ def test_heads_that_write_an_absent_answer_are_named(shipped, gpt2_lab):
     assert roles.verdict(shipped("greater-than", "gpt2"), "9.1").role == "answer writer"
     for pairs, head in ((COUNTING, "9.1"), (PRONOUNS.pairs(40), "10.9")):
         verdict = roles.verdict(open_study("gpt2", make_task(pairs), lab=gpt2_lab), head)
-        assert (verdict.role, verdict.reason[:31]) == ("answer writer", "The answer is not in the prompt")
+        assert (verdict.role, verdict.reason[:28]) == ("answer writer", "With no answer in the prompt")
 
 
 def test_an_account_says_what_is_read_written_and_gained(shipped):

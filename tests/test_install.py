@@ -49,7 +49,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_has_one_name_and_everything_it_needs(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"circuit_reuse"}
-    patterns = ("app.py", ".streamlit/*", "core/**/*.py", "ui/*.py", "pages/*.py", "cache/**/*.*")
+    patterns = ("app.py", ".streamlit/*", "core/**/*.py", "ui/*.*", "pages/*.py", "cache/**/*.*")
     assert {f"circuit_reuse/{path.relative_to(ROOT)}" for pattern in patterns for path in ROOT.glob(pattern)} <= names
 
 

@@ -17,6 +17,7 @@ from core.engine.patching import path_patch
 from core.engine.probing import probe
 from core.engine.weights import Weights
 from core.models import full_name
+from core.results.cluster import run_shard
 from core.results.store import Store
 
 from .tiny import save_tiny_model
@@ -104,6 +105,16 @@ def test_new_weights_in_a_folder_are_not_served_old_results(tmp_path):
         ]
 
     assert metric(0) != metric(1)
+
+
+@pytest.mark.parametrize("on_a_worker", [False, True])
+def test_weights_swapped_after_a_study_is_opened_are_refused(tmp_path, on_a_worker):
+    lab = LocalLab(store=Store(None, tmp_path / "results"))
+    request = open_study(save_tiny_model("gpt2", tmp_path / "model"), "ioi", 1, lab=lab).request(Evaluate())
+    save_tiny_model("gpt2", tmp_path / "model", seed=1)
+    with pytest.raises(InputError, match="not those that this study was opened on"):
+        run_shard(request, None) if on_a_worker else lab.results([request])
+    assert not list(tmp_path.rglob("*.npz"))
 
 
 def test_a_relative_folder_has_one_name(folder, monkeypatch):

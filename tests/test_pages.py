@@ -102,7 +102,7 @@ def press(app, label):
 def finish(app, errors=False):
     """Rerun until this visitor's jobs are done."""
     visitor, deadline = app.session_state["visitor"], time.monotonic() + 240
-    while app.run() and (visitor.on_page or app.get("progress")):
+    while app.run() and (visitor.run.jobs or app.get("progress")):
         assert not app.exception and (errors or not app.error)
         assert time.monotonic() < deadline
         time.sleep(0.1)
@@ -230,7 +230,7 @@ def test_an_exception_in_a_job_keeps_the_edit_and_can_be_tried_again(visit, tiny
         app = visit("intervention", model=tiny_model(), task="ioi", n=3, edits="zero:1.1")
         assert all(job.over.wait(120) for job in app.session_state["visitor"].jobs.values())
         assert "ZeroDivisionError" in messages(app.run())
-    assert app.multiselect(key="edit 0 heads").value == ["1.1"]
+    assert app.multiselect[0].value == ["1.1"]
     press(app, "Try again")
     assert "Zero 1.1 at END" in texts(finish(app))
 
@@ -264,7 +264,7 @@ def test_an_empty_figure_says_what_to_try(visit, no_models):
 
 def test_a_change_of_model_drops_what_does_not_apply(visit):
     app = visit("patching", trail=write_trail(list(presets.STAGES["colored-objects"].values())), head="19.1")
-    app.selectbox(key="model box").select("openai-community/gpt2").run()
+    app.sidebar.selectbox[0].select("openai-community/gpt2").run()
     work = app.session_state["visitor"].work
     assert (len(work.trail), work.head, messages(app)) == (1, None, "")
     assert not any("19.1" in button.label for button in app.button)
@@ -285,5 +285,5 @@ def test_on_a_network_visitors_get_only_the_allowed_models(visit, monkeypatch, t
     assert "offers only GPT-2 Small, GPT-2 Medium, GPT-2 Large" in answer
     monkeypatch.setenv("CIRCUIT_REUSE_MODELS", "gpt2")
     app = visit("datasets", model="gpt2-medium")
-    assert app.selectbox(key="model box").options == ["GPT-2 Small"]
+    assert app.sidebar.selectbox[0].options == ["GPT-2 Small"]
     assert "GPT-2 Small is right on" in texts(app)

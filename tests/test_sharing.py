@@ -22,8 +22,10 @@ from core.figures.figure import WORK_FILE
 from core.paper import presets
 from core.sharing import link
 from core.sharing.draft import Draft
-from core.sharing.report import report
-from core.sharing.work import Work, read_work
+from core.sharing.report import Entry
+from core.sharing.saved import from_items, parts, read_work, to_item, to_json
+from core.sharing.viewed import Viewed
+from core.sharing.work import EditRow, Work
 from core.tasks import IOI
 from core.tasks.template import EXAMPLES
 
@@ -68,11 +70,12 @@ steps = st.builds(
 def test_a_view_survives_a_link_and_a_file(trail, listed, n):
     work = Work("openai-community/gpt2", "ioi", "greater-than", n)
     work.follow(tuple(trail))
-    work.head, work.edits[work.scope] = "3.1", tuple(listed)
+    work.head = "3.1"
+    work.set_edits(tuple(listed))
     opened = Work()
     assert link.apply_query(opened, link.to_query(work)) == []
     assert opened == work
-    assert read_work("w", work.to_json().encode()) == replace(work, steps={})
+    assert read_work("w", to_json(work).encode()) == work
 
 
 @given(
@@ -103,7 +106,7 @@ def test_a_task_is_saved_with_its_template_and_settings_and_can_be_edited():
     work.task = work.add_task(draft.task()).key
     work.follow((Patch(), Patch("3.1.q")))
     work.bos["ioi"] = True
-    opened = read_work("w", work.to_json().encode())
+    opened = read_work("w", to_json(work).encode())
     old = opened.tasks[work.task]
     assert (old, old.template, opened.bos) == (draft.task(), draft.template, {"ioi": True})
     new = opened.replace_task(old.key, replace(Draft.of(old), title="Renamed", count=9).task(old))
@@ -111,6 +114,51 @@ def test_a_task_is_saved_with_its_template_and_settings_and_can_be_edited():
     assert opened.trail == work.trail
     opened.remove_task(new.key)
     assert (opened.tasks, opened.trails, opened.task) == ({}, {}, "colored-objects")
+
+
+def full_work():
+    work = Work("openai-community/gpt2", n=7, lesson=(2, 1), prompt="Hi", settings={"card": "Map"})
+    work.choose_task(work.add_task(make_task(MARKUP, TITLE)).key)
+    work.follow((Patch(), Patch("3.1.q")))
+    work.select(["9.9, mlp3"])
+    work.rows[work.scope] = EditRow("zero", ("9.9", "1.1")), EditRow("force", (), ("END",))
+    work.bos["ioi"] = True
+    work.pin("key", Entry("Page", "Sentence", ("Caveat",), "Note", "Code", cells=(("a",), ("1",))))
+    work.draft = Draft(files=(("a.xlsx", b"\xff\x00"),), columns=(("clean", "said"),), title="Half")
+    return work
+
+
+def test_the_browsers_items_hold_all_of_the_work_and_one_damaged_item_costs_no_other():
+    work = full_work()
+    items = {name: to_item(part) for name, part in parts(work).items()}
+    assert from_items(items) == (work, {})
+    damaged = next(name for name in items if name.startswith("trails"))
+    restored, unread = from_items(items | {damaged: "{"})
+    assert (restored, list(unread)) == (replace(work, trails={}), [damaged])
+
+
+def test_a_file_holds_what_is_on_screen_with_its_unfinished_row():
+    text = to_json(work := full_work())
+    assert [edit["heads"] for edit in json.loads(text)["edits"][0]["edits"]] == [["1.1", "9.9"]]
+    assert read_work("w", text.encode()) == replace(work, lesson=None, prompt="", settings={}, draft=Draft())
+
+
+def test_an_opened_file_wins_over_the_address_and_says_what_it_brought():
+    saved, waiting = full_work(), Work()
+    link.apply_query(waiting, link.to_query(saved) | {"trail": "logits@END;5.5.q@END", "edits": "zero:2.2"})
+    waiting.merge(saved)
+    assert (waiting.trail, waiting.rows) == (saved.trail, saved.rows)
+    assert saved.summary() == "1 task, 1 trail, 2 edits and 1 pinned figure"
+
+
+def test_a_report_has_the_pinned_figures_or_else_all_and_names_the_rest():
+    viewed, (first, second) = Viewed(), (Entry("Page", f"Figure {n}.", (), "", "") for n in "AB")
+    viewed.add(1, first)
+    viewed.add(2, second)
+    viewed.miss(3, "The attention view.")
+    everything, pinned = (viewed.report(pins, "").partition("Left out") for pins in ({}, {"b": second}))
+    assert "Figure A." in everything[0] and "Figure B." in everything[0] and "The attention view." in everything[2]
+    assert "Figure A." not in pinned[0] and "Figure B." in pinned[0] and "Not pinned: Figure A." in pinned[2]
 
 
 def test_an_edited_row_keeps_its_positions_and_tags():
@@ -127,7 +175,7 @@ def test_saved_tasks_keep_their_keys_and_never_enter_a_link():
     work = Work()
     for task in (make_task(MARKUP, TITLE), make_task(EXAMPLES["Opposites"].pairs(5), TITLE, bos=True)):
         work.task = work.add_task(task).key
-    opened = read_work("w", work.to_json().encode())
+    opened = read_work("w", to_json(work).encode())
     assert opened.tasks == work.tasks
     assert [task.title for task in opened.tasks.values()] == [TITLE, f"{TITLE} (2)"]
     assert "opposite" not in str(link.to_query(work)).lower()
@@ -153,7 +201,7 @@ def test_nonsense_in_saved_work_names_the_cause(old, new, cause):
 def test_the_offered_python_gives_the_figures_numbers(shipped_lab, gpt2_lab, tmp_path):
     study, work = open_study("gpt2-medium", "colored-objects", lab=shipped_lab), Work()
     own = open_study("gpt2", work.add_task(make_task(MARKUP, TITLE)), lab=gpt2_lab)
-    (tmp_path / WORK_FILE).write_text(work.to_json())
+    (tmp_path / WORK_FILE).write_text(to_json(work))
     shown = [
         figures.effects(study.at_most(200), presets.STAGES[study.task.key]["Gatherers' values"]),
         figures.edit_accuracy(study, (presets.REPAIR,)),
@@ -202,8 +250,11 @@ def test_markup_stays_text_in_every_view_and_export(gpt2_lab):
     assert export.to_png(figure).startswith(b"\x89PNG")
     assert set(pd.read_csv(io.StringIO(export.to_csv(figure)), skiprows=4)["series"]) == {f"'{TITLE}"}
 
-    whole = Page(report(work, study))
+    viewed = Viewed()
+    for shown in (figure, figures.pairs(study), figures.attention_to_tokens(study, "9.9")):
+        viewed.add(shown.name, Entry.of(shown, TITLE))
+    viewed.miss("card", TITLE)
+    whole = Page(viewed.report({}, ""))
     assert not {"b", "script"} & set(whole.tags)
-    assert prompt in whole.text and "left out" not in whole.text.replace("are left out", "")
-    assert whole.tags.count("svg") >= 12
-    assert json.loads(work.to_json())["tasks"][0]["pairs"][0]["clean"] == prompt
+    assert prompt in whole.text and whole.tags.count("svg") == 2
+    assert json.loads(to_json(work))["tasks"][0]["pairs"][0]["clean"] == prompt

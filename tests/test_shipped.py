@@ -16,7 +16,8 @@ from core.paper import claims, presets
 from core.paper.plan import PLAN, precompute
 from core.results import shipped
 from core.results.lab import Lab
-from core.results.store import Store, model_slug
+from core.results.shards import model_slug
+from core.results.store import Store
 from core.tasks import COLORED_OBJECTS, IOI
 from core.tasks.probe import PROBE
 from core.tasks.tokenise import tokenise

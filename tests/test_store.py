@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 from core import Evaluate, LocalLab, Patch, open_study
 from core.engine.engine import Engine
+from core.measurements import Request
 from core.results.store import Store
 
 
@@ -51,6 +53,12 @@ def test_other_settings_or_pairs_are_never_served(fresh, computed):
     assert computed == [2, 2, 2]
 
 
+def _hide_an_array(path):
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"corrupted.npy") - 13] ^= 1
+    path.write_bytes(content)
+
+
 def _flip_a_byte(path):
     content = bytearray(path.read_bytes())
     content[content.index(b"change.npy") + 150] ^= 0xFF
@@ -58,7 +66,9 @@ def _flip_a_byte(path):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda path: os.truncate(path, 300), lambda path: path.write_text("hello"), _flip_a_byte], ids=range(3)
+    "damage",
+    [lambda path: os.truncate(path, 300), lambda path: path.write_text("hello"), _flip_a_byte, _hide_an_array],
+    ids=range(4),
 )
 def test_a_damaged_file_is_recomputed_with_a_notice(fresh, computed, tmp_path, damage):
     expected = fresh().get(Patch())["change"]
@@ -104,6 +114,56 @@ def test_the_cap_evicts_old_results_and_nothing_else(fresh, tmp_path):
     assert keep.exists()
     assert 0 < sum(path.stat().st_size for path in stored) <= 4_000
     assert not study.lab.store.lacking(study.request(Patch("2.3.q")))
+
+
+def test_results_that_were_asked_for_by_name_and_copies_are_never_evicted(fresh, computed, tmp_path):
+    fresh(3).get(Patch())
+    (own,) = tmp_path.rglob("*.npz")
+    copy = shutil.copytree(own.parent, tmp_path / "backup" / own.parent.name) / own.name
+    fresh(4, disk_bytes=None).get(Patch())
+    (named,) = set(tmp_path.rglob("*.npz")) - {own, copy}
+    (stranger := own.with_name("mine.npz")).write_text("notes")
+    study = fresh(disk_bytes=1)
+    for step in (Patch(), Patch("2.1.q"), Patch("2.2.q")):
+        study.get(step)
+    assert named.exists() and copy.exists() and stranger.exists() and not own.exists()
+    assert computed == [3, 4, 2, 6, 6]
+
+
+def test_no_flipped_bit_gives_a_crash_or_a_wrong_result(fresh, tmp_path):
+    request = (study := fresh(2)).request(Patch())
+    expected = study.get(Patch()).rows
+    (path,) = tmp_path.rglob("*.npz")
+    content, dropped = path.read_bytes(), 0
+    for index in range(len(content)):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content[:index] + bytes([content[index] ^ 1 << index % 8]) + content[index + 1 :])
+        store = Store(None, tmp_path)
+        if result := store.read(request):
+            np.testing.assert_equal(result.rows, expected)
+        else:
+            assert "is recomputed" in store.notices[0] and len(store.lacking(request)) == 2
+            dropped += 1
+    assert dropped > len(content) / 2
+
+
+def test_adding_pairs_one_by_one_leaves_few_shards(tiny, tmp_path):
+    store, dataset = Store(None, tmp_path), replace(tiny, n=600).dataset
+    request = Request(Patch(), dataset)
+    for index, pair in enumerate(dataset.pairs):
+        store.add(
+            request, [pair], dict.fromkeys(("clean", "corrupted"), np.array([index])) | {"change": np.ones((1, 3))}
+        )
+    assert len(list(tmp_path.rglob("*.npz"))) < 40
+    assert list(Store(None, tmp_path).read(request)["clean"]) == list(range(600))
+
+
+def test_threads_that_want_one_result_compute_it_once(fresh, computed):
+    study = fresh(40)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(study.get, [Patch()] * 4))
+    assert sum(computed) == 40
+    np.testing.assert_array_equal(results[0]["change"], results[3]["change"])
 
 
 def test_the_cache_of_activations_is_bounded(tiny_model):

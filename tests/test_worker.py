@@ -15,7 +15,7 @@ from core.results import worker as worker_module
 from core.results.lab import Lab
 from core.results.runner import Runner
 from core.results.store import Store
-from core.results.worker import Worker
+from core.results.worker import Worker, names_of
 
 WAIT = 60
 
@@ -89,6 +89,29 @@ def test_cancelling_keeps_finished_pairs_and_spares_other_visitors(rig):
     rig.finish(rig.submit(Patch()))
     assert set(list(Counter(rig.log).values())[:2]) == {1}
     assert len(rig.study.get(Patch())) == 12
+
+
+def test_a_resumed_job_counts_on_from_where_it_was(rig):
+    rig.advance(job := rig.submit(Patch()), 4)
+    rig.worker.cancel(job, "ann")
+    rig.gate.release()  # The step that it was in.
+    resumed = rig.submit(Patch())
+    while not resumed.progress.total:
+        time.sleep(0.01)
+    assert (resumed.progress.total, resumed.progress.done >= 4, resumed.seconds_left) == (12, True, None)
+
+
+def test_cancelling_also_stops_a_visitors_other_jobs_on_the_same_pairs_until_they_resume(rig):
+    wanted = names_of([rig.study.request(Patch())])
+    first, second, other = (
+        rig.worker.submit(key, "", partial(rig.study.get, Patch()), who, wanted)
+        for key, who in enumerate(["ann", "ann", "ben"])
+    )
+    rig.worker.cancel(first, "ann")
+    assert second.over.is_set() and not other.over.is_set()
+    assert (rig.worker.is_cancelled(wanted, "ann"), rig.worker.is_cancelled(wanted, "ben")) == (True, False)
+    rig.worker.resume(wanted, "ann")
+    assert not rig.worker.is_cancelled(wanted, "ann")
 
 
 def test_a_quick_check_overtakes_a_long_sweep(rig):

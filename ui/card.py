@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import streamlit as st
 from jaxtyping import Float
@@ -14,8 +16,9 @@ from core.study import Study
 from core.tasks.pairs import MAX_CHARACTERS
 from core.tasks.tokenise import tokenise_prompt
 
-from . import jobs, settings, visitor
+from . import jobs, settings, visitor, widgets
 from .links import with_cards
+from .show import not_a_figure
 from .text import literal, meanings
 
 
@@ -35,6 +38,7 @@ def verdict(study: Study, head: str) -> None:
         st.text(f"It {roles.MEANINGS[found.role]}. {found.reason}")
         if told := jobs.need(accounts.account, study, head):
             st.text(str(told))
+        not_a_figure(f"the card of {head} on {study.task.title}")
         abilities = [f"{role} ({'at work' if used else 'idle'})" for role, used in found.capabilities.items()]
         can = f"Can act as: {'; '.join(abilities)}. " if abilities else ""
         st.caption(f"{can}n = {len(study.at_most(heads.CARD_PAIRS).dataset):,} pairs.")
@@ -52,13 +56,15 @@ def _attention(study: Study, prompt: str | int, head: str) -> tuple[list[str], F
 def quick_check(study: Study, head: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         # Not in the URL: a link never carries a visitor's text.
-        typed = st.text_input(
+        work = visitor.work()
+        typed = widgets.text(
+            st.text_input,
             "Type any prompt",
+            "prompt",
+            work.prompt,
+            partial(setattr, work, "prompt"),
             placeholder="Then press Enter",
             max_chars=MAX_CHARACTERS,
-            key="typed prompt",
-            persist_state="session",
-            on_change=visitor.on_click(lambda: None),
         )
         dataset = study.whole.dataset
         index = settings.pair_index("Or pick a pair", dataset, disabled=bool(typed.strip()))
@@ -68,4 +74,5 @@ def quick_check(study: Study, head: str) -> None:
             f"The attention of {head} over {len(found[0])} tokens of {source}. "
             "Hover over a token to see where it looks; click it to hold it."
         )
+        not_a_figure(f"the attention of {head} on {source}")
         st.iframe(attention_html(*found, head), alt=f"Attention of head {head}")

@@ -11,7 +11,7 @@ import streamlit as st
 from core.errors import InputError
 from core.models import NotDownloadedError, title_of
 from core.results.driver import NotComputedError
-from core.results.worker import Job
+from core.results.worker import Job, Wanted, names_of
 
 from . import resources, visitor
 from .text import literal, show_error
@@ -34,7 +34,7 @@ def ready(make: Callable[..., T], *args: Hashable) -> T | None:
 
 def attempt(get: Callable[[], T]) -> T | None:
     """The value, or None after drawing the error or the offer of a download. Each is drawn once a page."""
-    offered = visitor.current().offered
+    offered = visitor.current().run.drawn
     try:
         return get()
     except NotDownloadedError as absent:
@@ -54,61 +54,75 @@ def need(make: Callable[..., T], *args: Hashable, live: bool = False, urgent: bo
         try:
             return work()
         except NotComputedError as missing:
-            request = missing.requests[0]
-        request.dataset.model.require_files()
-        title = f"{request.measurement.activity}: {request.dataset.task.title}"
-        return work() if _wait_for((make, *args), title, work, live, urgent) else None
+            requests = missing.requests
+        requests[0].dataset.model.require_files()
+        title = f"{requests[0].measurement.activity}: {requests[0].dataset.task.title}"
+        return work() if _wait_for((make, *args), title, work, names_of(requests), live, urgent) else None
 
     return attempt(get)
+
+
+def _own_job(key: Hashable) -> Job | None:
+    return next((job for job in resources.worker().jobs_of(visitor.current().id) if job.key == key), None)
+
+
+def is_running(make: Callable[..., object], *args: Hashable) -> bool:
+    """Whether this visitor has the job going, perhaps from before a reload."""
+    return _own_job((make, *args)) is not None
+
+
+def stop(make: Callable[..., object], *args: Hashable) -> None:
+    if job := _own_job((make, *args)):
+        resources.worker().cancel(job, visitor.current().id)
 
 
 def _cancel() -> None:
     """Stops all the page's jobs, since they usually wait for the same pairs."""
     me = visitor.current()
-    me.cancelled |= me.on_page
-    for mine in resources.worker().jobs_of(me.id):
-        if mine.key in me.cancelled:
-            resources.worker().cancel(mine, me.id)
+    for key, wanted in me.run.jobs.items():
+        resources.worker().decline(wanted, me.id)
+        if job := _own_job(key):
+            resources.worker().cancel(job, me.id)
 
 
 def _resume() -> None:
     me = visitor.current()
-    me.cancelled -= me.on_page
-    for key in me.on_page:
+    for key, wanted in me.run.jobs.items():
+        resources.worker().resume(wanted, me.id)
         me.jobs.pop(key, None)
 
 
 def _ask(message: str, label: str, is_error: bool = False) -> None:
-    offered = visitor.current().offered
+    offered = visitor.current().run.drawn
     if message not in offered:
         offered.add(message)
         (show_error if is_error else st.info)(message)
         st.button(label, key=f"resume {len(offered)}", type="primary", on_click=visitor.on_click(_resume))
 
 
-def _wait_for(key: Hashable, title: str, work: Callable[[], object], live: bool, urgent: bool) -> bool:
+def _wait_for(key: Hashable, title: str, work: Callable[[], object], wanted: Wanted, live: bool, urgent: bool) -> bool:
     """Whether the job has finished."""
     me = visitor.current()
-    me.on_page.add(key)
+    me.run.jobs[key] = wanted
     job = me.jobs.get(key)
     if job and isinstance(job.error, NotDownloadedError):
         del me.jobs[key]
         raise job.error
     if job and job.error:
         _ask(str(job.error), "Try again", is_error=True)
-    elif key in me.cancelled:
+    elif resources.worker().is_cancelled(wanted, me.id):
         _ask("Cancelled. The pairs that were finished are kept.", "Resume")
-    elif not me.active:
+    elif not me.active and not _own_job(key):
         _ask("This view is not stored, so it has to be computed on this machine.", "Compute")
-    elif me.waiting_sections >= JOBS_A_PAGE and not urgent:
+    elif me.run.waiting_sections >= JOBS_A_PAGE and not urgent:
         st.caption("Waiting for the figures above.")
     else:
-        fresh = job is None
-        job = me.jobs[key] = resources.worker().submit(key, title, work, me.id)
-        if fresh and (urgent or not me.waiting_sections) and job.over.wait(PATIENCE_SECONDS) and not job.error:
+        fresh = job is None and not _own_job(key)
+        job = me.jobs[key] = resources.worker().submit(key, title, work, me.id, wanted)
+        if fresh and (urgent or not me.run.waiting_sections) and job.over.wait(PATIENCE_SECONDS) and not job.error:
             return True
-        me.waiting_sections += 1
-        _poll(job, job.progress.done if live else None, me.waiting_sections)
+        me.run.waiting_sections += 1
+        _poll(job, job.progress.done if live else None, me.run.waiting_sections)
     return False
 
 
@@ -120,7 +134,7 @@ def _describe(job: Job) -> str:
     progress, left = job.progress, job.seconds_left
     if place := resources.worker().place(job):
         return f"Number {place} in the queue"
-    if not progress.total:
+    if not progress.done:
         return f"{progress.activity}…"
     time_left = "" if left is None else f", {left / 60:.0f} min left" if left > 100 else f", {max(left, 1):.0f} s left"
     return f"{progress.activity}: {progress.done:,} of {progress.total:,}{time_left}"
@@ -128,7 +142,7 @@ def _describe(job: Job) -> str:
 
 @st.fragment(run_every=POLL_SECONDS)
 def _poll(job: Job, drawn_at: int | None, section: int) -> None:
-    if job.over.is_set() or job.key in visitor.current().cancelled or drawn_at not in (None, job.progress.done):
+    if job.over.is_set() or visitor.current().id not in job.visitors or drawn_at not in (None, job.progress.done):
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.progress(fraction(job), literal(_describe(job)))
@@ -139,10 +153,10 @@ def _poll(job: Job, drawn_at: int | None, section: int) -> None:
 def _offer_download(absent: NotDownloadedError) -> None:
     me, running = visitor.current(), resources.downloads()
     title, known = title_of(absent.name), resources.lab().known_models.get(absent.name)
-    if absent.name in me.offered:
+    if absent.name in me.run.drawn:
         st.caption(literal(f"This needs {title} too."))
         return
-    me.offered.add(absent.name)
+    me.run.drawn.add(absent.name)
     download = running.get(absent.name)
     if download and download.thread.is_alive():
         _poll_download(download, title)

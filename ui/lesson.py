@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import streamlit as st
 
 from core.figures.mentions import mention
@@ -13,13 +16,13 @@ from . import jobs, resources, visitor
 from .links import with_cards
 
 
-def open_step(index: int) -> None:
-    st.session_state["lesson"] = index, None
+def open_step(index: int, guess: int | None = None) -> None:
     visitor.go_to(STEPS[index].page, visitor.PAPER_VIEW | STEPS[index].view)
+    visitor.work().lesson = index, guess
 
 
 def _leave(to_overview: bool) -> None:
-    del st.session_state["lesson"]
+    visitor.work().lesson = None
     if to_overview:
         visitor.go_to("overview")
 
@@ -34,28 +37,37 @@ def answer(index: int, lab: Lab) -> str:
 
 def draw(page: str) -> bool:
     """Whether the page should be drawn."""
-    if "lesson" not in st.session_state:
+    work = visitor.work()
+    if work.lesson is None or work.lesson[0] not in range(len(STEPS)):
         return True
-    index, guess = st.session_state["lesson"]
+    index, guess = work.lesson
     step, last = STEPS[index], index == len(STEPS) - 1
-    asking = guess is None and page == step.page
+    guessed = dict(enumerate(step.choices)).get(-1 if guess is None else guess)
+    asking = guessed is None and page == step.page
+
+    def button(label: str, action: Callable[..., object], *args: object, **looks: Any) -> None:
+        # A key for each step, so that a second click on the same button cannot act on the next step.
+        st.button(label, key=f"lesson {index} {label}", on_click=visitor.on_click(action, *args), **looks)
+
     with st.container(border=True, gap="xsmall"):
         with st.container(horizontal=True, wrap=False, vertical_alignment="center", gap="xsmall"):
             words = f":gray[Lesson, {index + 1} of {len(STEPS)}: {step.title}.]"
-            if guess and (right := jobs.need(answer, index, resources.lab())):
-                mark = "Yes" if guess == right else "Not quite"
+            if guessed and (right := jobs.need(answer, index, resources.lab())):
+                mark = "Yes" if guessed == right else "Not quite"
                 words += f" **{mark}: {right[0].lower()}{right[1:]}.** {worded(step.moral)}"
             st.markdown(words, width="stretch")
-            st.button("Back", disabled=not index, on_click=open_step, args=(index - 1,))
+            button("Back", open_step, index - 1, disabled=not index)
             if page != step.page:
-                st.button("Return to this step", on_click=open_step, args=(index,))
-            onwards = visitor.on_click(_leave, True) if last else visitor.on_click(open_step, index + 1)
-            st.button("Finish" if last else "Next", type="secondary" if asking else "primary", on_click=onwards)
-            st.button("Leave", type="tertiary", on_click=_leave, args=(False,))
+                button("Return to this step", open_step, index, guess)
+            if last:
+                button("Finish", _leave, True, type="secondary" if asking else "primary")
+            else:
+                button("Next", open_step, index + 1, type="secondary" if asking else "primary")
+            button("Leave", _leave, False, type="tertiary")
         if asking:
             st.subheader(worded(step.story), anchor=False)
             st.markdown(f"**Predict:** {worded(step.question)}")
             with st.container(horizontal=True, key="lesson choices"):
-                for choice in step.choices:
-                    st.button(choice, on_click=st.session_state.update, kwargs={"lesson": (index, choice)})
+                for number, choice in enumerate(step.choices):
+                    button(choice, setattr, work, "lesson", (index, number))
     return not asking

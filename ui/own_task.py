@@ -16,10 +16,10 @@ from core.tasks.own import MAX_TITLE
 from core.tasks.pairs import Task
 from core.tasks.spelling import describe_ending
 
-from . import jobs, resources, settings, task_sources, visitor
+from . import jobs, resources, settings, task_sources, visitor, widgets
 from .pairs import draw_alignment
 from .studies import validated_study
-from .task_sources import bind, change
+from .task_sources import change, field
 from .text import literal
 
 _SOURCES = {"file": "Upload a file", "typed": "Type pairs", "template": "Write a template"}
@@ -29,24 +29,28 @@ _SPELLINGS = {"auto": "As the model prefers", "space": "With a space", "no-space
 
 def draw() -> None:
     work, me = visitor.work(), visitor.current()
-    _listing()
+    with st.container(gap=None):
+        _listing()
     draft = work.draft
-    st.segmented_control(
+    widgets.one_of(
+        st.segmented_control,
         "Source",
         list(_SOURCES),
-        format_func=_SOURCES.__getitem__,
-        required=True,
+        *field("source"),
+        format_func=_SOURCES.get,
         label_visibility="collapsed",
-        **bind("source"),
     )
-    is_filled = task_sources.DRAW[draft.source]()
+    with st.container():
+        is_filled = task_sources.DRAW[draft.source]()
     draft, earlier = work.draft, work.tasks.get(draft.editing or "")
     if not is_filled:
         me.wants_draft = False
         return
     controls = st.container(horizontal=True, vertical_alignment="bottom")
     with controls:
-        st.text_input("Name", placeholder=draft.usual_title, max_chars=MAX_TITLE, width=220, **bind("title"))
+        widgets.text(
+            st.text_input, "Name", *field("title"), placeholder=draft.usual_title, max_chars=MAX_TITLE, width=220
+        )
         _bos(draft)
         spelling_boxes = st.container(horizontal=True, width="content")
         # Always there, and acted on below: a click may arrive together with the typing that makes the task valid.
@@ -63,7 +67,7 @@ def draw() -> None:
         visitor.on_click(_use, study.task, earlier)()
         st.rerun()
     # The click holds while the model checks the answers, and lapses if the task turns out to be faulty.
-    me.wants_draft &= bool(me.waiting_sections)
+    me.wants_draft &= bool(me.run.waiting_sections)
     if study:
         _preview(study)
 
@@ -99,13 +103,16 @@ def _skip_bad_rows(me: visitor.Visitor) -> None:
 def _bos(draft: Draft) -> None:
     values = dict(zip(_BOS, (None, True, False), strict=True))
     chosen = next(name for name, value in values.items() if value is draft.bos)
-    st.selectbox(
+    widgets.one_of(
+        st.selectbox,
         "Start with BOS",
         list(_BOS),
+        "draft bos",
+        chosen,
+        lambda name: change(bos=values[name]),
         format_func=_BOS.__getitem__,
         width=190,
         help="BOS is a beginning-of-text token. Llama and Mistral expect one; GPT-2 and Pythia do not.",
-        **visitor.mirror("draft bos", chosen, lambda name: change(bos=values[name])),
     )
 
 
@@ -117,8 +124,8 @@ def _spelling(draft: Draft, dataset: Dataset | None) -> None:
         change(spelling=tuple((name, how) for name, how in chosen.items() if how != "auto"))
 
     def box(label: str, ending: str, choices: dict[str, str]) -> None:
-        remember = visitor.mirror(f"draft spelling {ending}", given.get(ending, "auto"), partial(store, ending))
-        st.selectbox(literal(label), list(choices), format_func=choices.__getitem__, width=190, **remember)
+        remember = f"draft spelling {ending}", given.get(ending, "auto"), partial(store, ending)
+        widgets.one_of(st.selectbox, literal(label), list(choices), *remember, format_func=choices.get, width=190)
 
     box("Write the answers", ANY_ENDING, _SPELLINGS | {"ids": "They are token ids"})
     endings = sorted({*given, *(dataset.spelling if dataset else ())} - {ANY_ENDING})

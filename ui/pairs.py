@@ -8,10 +8,12 @@ from core.charts.prompts import alignment_html
 from core.figures import glossary
 from core.tasks.dataset import Dataset, TokenPair
 
+from .show import not_a_figure
 from .text import meanings
 
 
 def draw_alignment(dataset: Dataset, pair: TokenPair) -> None:
+    not_a_figure(f"the tokens of pair {pair.row} of {dataset.task.title}")
     st.html(alignment_html(dataset, pair))
     st.caption(
         f"The tokens of pair {pair.row}. Each clean token stands above the corrupted one that replaces it; where "

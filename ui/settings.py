@@ -10,14 +10,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from core.tasks.dataset import Dataset
 
-from . import visitor
+from . import visitor, widgets
 from .text import show_error
 
 T = TypeVar("T")
 
 
-def setting(key: str, choices: Sequence[T], default: T | None = None) -> tuple[T, dict[str, Any]]:
-    """One of a page's own settings, which the URL holds: its value, and arguments for its widget."""
+def setting(key: str, choices: Sequence[T], default: T | None = None) -> tuple[str, T, widgets.Store]:
+    """One of a page's own settings: the name of its widget, its value, and how to change it."""
     me, usual = visitor.current(), choices[0] if default is None else default
     by_text = {str(choice).lower(): choice for choice in choices}
     text = me.work.settings.get(key, str(usual))
@@ -28,33 +28,39 @@ def setting(key: str, choices: Sequence[T], default: T | None = None) -> tuple[T
         others = {name: kept for name, kept in me.work.settings.items() if name != key}
         me.work.settings = others if value == usual else others | {key: str(value)}
 
-    shown = by_text.get(text.lower(), usual)
-    return shown, visitor.mirror(f"setting {key}", shown, store)
+    return f"setting {key}", by_text.get(text.lower(), usual), store
 
 
 def tabs(key: str, names: Sequence[str]) -> tuple[str, DeltaGenerator]:
     """The open tab's name and container. Only it is drawn, so only its figures are asked for."""
-    name, remember = setting(key, names)
-    return name, st.tabs(names, **remember)[names.index(name)]
+    widget, name, store = setting(key, names)
+    return name, st.tabs(names, default=name, **widgets.bound(widget, name, store))[names.index(name)]
 
 
 def toggle(label: str, key: str, default: bool = False) -> bool:
-    return st.toggle(label, **setting(key, (default, not default))[1])
+    name, value, store = setting(key, (default, not default))
+    widgets.single(st.toggle, label, name, value, store)
+    return value
 
 
-def pair_index(label: str, dataset: Dataset, **options: Any) -> int:
+def pair_index(label: str, dataset: Dataset, **looks: Any) -> int:
     """A box that holds a pair's number, which is its row in a file. Returns the pair's place in the dataset."""
     rows = [pair.row for pair in dataset.pairs]
-    number, _ = setting("pair", rows, min(rows))
+    name, number, store = setting("pair", rows, min(rows))
 
-    def store(wanted: int) -> None:
+    def move(wanted: int) -> None:
         """Past a row that holds no pair, go on in the same direction."""
-        found = min(r for r in rows if r >= wanted) if wanted > number else max(r for r in rows if r <= wanted)
-        visitor.work().settings["pair"] = str(found)
+        store(
+            min(row for row in rows if row >= wanted) if wanted > number else max(row for row in rows if row <= wanted)
+        )
 
-    st.number_input(label, min(rows), max(rows), width=140, **options, **visitor.mirror("setting pair", number, store))
+    widgets.single(
+        st.number_input, label, name, number, move, min_value=min(rows), max_value=max(rows), width=140, **looks
+    )
     return rows.index(number)
 
 
-def choose(label: str, key: str, choices: Sequence[str], **options: Any) -> str:
-    return str(st.selectbox(label, choices, **options, **setting(key, choices)[1]))
+def choose(label: str, key: str, choices: Sequence[str], **looks: Any) -> str:
+    name, value, store = setting(key, choices)
+    widgets.one_of(st.selectbox, label, choices, name, value, store, **looks)
+    return value

@@ -10,6 +10,7 @@ from typing import Any
 import streamlit as st
 
 from core.figures import Figure, export
+from core.sharing.report import Entry
 from core.tasks.pairs import digest
 
 from . import jobs, visitor
@@ -24,36 +25,59 @@ def show(make: Callable[..., Figure], *args: Hashable, selected: Sequence[str] |
     """Get a figure, computing it if need be, and draw it. A click on a head opens its card."""
     if figure := jobs.need(make, *args):
         draw(figure, selected=selected)
+    else:
+        me = visitor.current()
+        name = make.__name__.replace("_", " ")
+        me.viewed.miss((me.page, make.__name__), f"{me.run.page_title}: the figure “{name}”, which was not computed.")
     return figure
 
 
-def draw(figure: Figure, on_pick: Callable[[str], object] | None = None, selected: Sequence[str] | None = None) -> None:
-    """Outlines `selected`: by default the head that is selected on every page."""
-    me = visitor.current()
-    name = f"{figure.name}-{digest(figure.call)}"
-    while name in me.offered:  # The same figure twice on one page.
-        name += "+"
-    me.offered.add(name)
-    model = figure.studies[0].model.name
-    on_pick = on_pick or partial(visitor.open_card, model=model)
-    selected = [me.work.heads.get(model, "")] if selected is None else selected
+def draw(
+    figure: Figure,
+    on_pick: Callable[[str], object] | None = None,
+    selected: Sequence[str] | None = None,
+    toggles: bool = False,
+    is_partial: bool = False,
+) -> None:
+    """Outlines `selected`: by default the head that is selected on every page.
+
+    With `toggles`, a click selects a sender, and the browser outlines it. `is_partial` is for one still filling in.
+    """
+    me, model = visitor.current(), figure.studies[0].model.name
+    key, place = digest([figure.call, figure.sentence, figure.note]), f"{figure.name}-1"
+    # Named by its turn on the page, so that it stays one chart while its numbers change.
+    while place in me.run.drawn:
+        place += "1"
+    me.run.drawn.add(place)
+    entry = me.viewed.figures.get(key) or Entry.of(figure, me.run.page_title)
+    me.viewed.figures.pop((me.page, figure.name), None)
+    me.viewed.missing.pop((me.page, figure.name), None)
+    me.viewed.add((me.page, figure.name) if is_partial else key, entry)
     with st.container(gap="xsmall"):
         st.markdown(with_cards(figure.marked_sentence, model), help=meanings(figure.terms))
         if figure.table.empty:
             pass  # The sentence says why, and what to try.
         elif figure.chart is None:
             _table(figure)
+        elif toggles:
+            _chart(figure, f"pick-toggle-{place}", me.work.toggle, [])
         else:
-            _chart(figure, f"chart-{name}-{me.clicks}", on_pick, selected)
+            outlined = [me.work.heads.get(model, "")] if selected is None else selected
+            _chart(figure, f"pick-{me.page}-{place}", on_pick or partial(visitor.open_card, model=model), outlined)
         for caveat in figure.caveats:
             # Figures on different numbers of pairs give one caveat with different evidence.
-            if (claim := caveat.partition(": ")[0]) not in me.offered:
-                me.offered.add(claim)
+            if (claim := caveat.partition(": ")[0]) not in me.run.drawn:
+                me.run.drawn.add(claim)
                 st.warning(literal(caveat))
         with st.container(horizontal=True, wrap=False, gap="xsmall"):
             # A caption would fade its links too far for a projector.
             st.markdown(f":small[:gray[{with_cards(figure.marked_note, model)}]]", width="stretch")
-            _export_menu(figure, name)
+            _export_menu(figure, f"{me.page}-{place}", key, entry)
+
+
+def not_a_figure(what: str) -> None:
+    """Note something on the page that a report cannot hold, so that the report can name it."""
+    visitor.current().viewed.miss(what, f"{visitor.current().run.page_title}: {what}, which is not a figure.")
 
 
 def _table(figure: Figure) -> None:
@@ -68,32 +92,15 @@ def _table(figure: Figure) -> None:
     st.dataframe(figure.table, hide_index=True, column_config=wide, row_height=15 + 19 * lines, alt=figure.sentence)
 
 
-def _chart(figure: Figure, key: str, on_pick: Callable[[str], object], selected: Sequence[str]) -> None:
+def _chart(figure: Figure, name: str, on_pick: Callable[[str], object], selected: Sequence[str]) -> None:
     spec = json.loads(figure.spec)
-    parameters = {parameter["name"]: parameter for parameter in spec["params"]}
-    parameters["selected"]["value"] = list(selected)
+    next(parameter for parameter in spec["params"] if parameter["name"] == "selected")["value"] = list(selected)
     spec["usermeta"] = {"embedOptions": {"renderer": "svg"}}
-
-    def picked() -> None:
-        # The choice is kept here, not in the chart, so it can never outlive its model.
-        visitor.current().clicks += 1
-        for point in st.session_state[key]["selection"]["pick"]:
-            on_pick(point["component"])
-
-    if "pick" in parameters:
-        st.vega_lite_chart(
-            spec=spec,
-            width="stretch",
-            key=key,
-            on_select=visitor.on_click(picked),
-            selection_mode="pick",
-            alt=figure.sentence,
-        )
-    else:
-        st.vega_lite_chart(spec=spec, width="stretch", key=key, alt=figure.sentence)
+    visitor.current().actions[name] = on_pick
+    st.container(key=name).vega_lite_chart(spec=spec, width="stretch", alt=figure.sentence)
 
 
-def _export_menu(figure: Figure, name: str) -> None:
+def _export_menu(figure: Figure, name: str, key: str, entry: Entry) -> None:
     menu = st.popover("Export", type="tertiary", size="small", key=f"export-{name}", on_change="rerun")
     if not menu.open:
         return
@@ -104,4 +111,8 @@ def _export_menu(figure: Figure, name: str) -> None:
             for label, write in (formats | {"CSV": export.to_csv}).items():
                 file = f"{figure.name}.{label.lower()}"
                 st.download_button(label, partial(write, figure), file, key=f"{label}-{name}", on_click="ignore")
+            work = visitor.work()
+            pin = partial(work.pins.pop, key, None) if key in work.pins else partial(work.pin, key, entry)
+            label = "Unpin" if key in work.pins else "Pin to the report"
+            st.button(label, key=f"{label}-{name}", icon=":material/keep:", on_click=visitor.on_click(pin))
         st.code(figure.code, wrap_lines=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
@@ -15,7 +16,7 @@ from core.tasks.dataset import Dataset
 from core.tasks.pairs import Task
 from core.tasks.problems import BadRowsError
 
-from . import jobs, resources, visitor
+from . import jobs, resources, visitor, widgets
 from .text import literal, show_error
 
 # Pairs are drawn while the page waits, so a link cannot ask for more than this. The command line can.
@@ -75,10 +76,8 @@ def choose_other(study: Study, allow_same: bool = False) -> str:
         if work.other in titles
         else (DEFAULT_TASK if study.task.key == DEFAULT_OTHER.key else DEFAULT_OTHER).key
     )
-    remember = visitor.mirror("other task", other, lambda key: setattr(work, "other", key))
-    st.selectbox(
-        literal(f"Compare {study.task.title} with"), list(titles), format_func=titles.__getitem__, width=250, **remember
-    )
+    label, store = literal(f"Compare {study.task.title} with"), partial(setattr, work, "other")
+    widgets.one_of(st.selectbox, label, list(titles), "other", other, store, format_func=titles.__getitem__, width=250)
     return other
 
 

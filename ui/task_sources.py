@@ -20,7 +20,7 @@ from core.tasks.prompts import MAX_TOKENS
 from core.tasks.template import EXAMPLES
 from core.tasks.text_files import MAX_FILE_BYTES
 
-from . import resources, visitor
+from . import resources, visitor, widgets
 from .text import literal
 
 PREVIEW_ROWS = 4
@@ -43,14 +43,14 @@ def change(**changes: Any) -> None:
     visitor.work().draft = replace(visitor.work().draft, **changes)
 
 
-def bind(name: str) -> dict[str, Any]:
-    """Arguments for the widget of one field of the draft."""
-    return visitor.mirror(f"draft {name}", getattr(visitor.work().draft, name), lambda value: change(**{name: value}))
+def field(name: str) -> tuple[str, Any, widgets.Store]:
+    """One field of the draft: the name of its widget, its value, and how to change it."""
+    return f"draft {name}", getattr(visitor.work().draft, name), lambda value: change(**{name: value})
 
 
 def _upload() -> bool:
     work = visitor.work()
-    visitor.uploader(
+    widgets.uploader(
         "Pairs",
         lambda files: setattr(work, "draft", work.draft.with_files(files)),
         type=list(SUFFIXES),
@@ -88,21 +88,29 @@ def _column_picker(files: tuple[File, ...]) -> None:
     def pick(role: str, column: str) -> None:
         store(role.__eq__, {} if column == _NONE else {role: column})
 
-    def pick_several(kind: str, columns: list[str]) -> None:
+    def pick_several(kind: str, columns: tuple[str, ...]) -> None:
         store(lambda what: what.startswith(f"{kind}:"), {f"{kind}:{column}": column for column in columns})
 
     unclear = not set(REQUIRED) <= set(guess_layout(names, {}).columns)
     with st.expander(literal(f"Columns of {' and '.join(name for name, _ in files)}"), expanded=unclear):
         with st.container(horizontal=True, gap="xsmall"):
             for role, label in _ROLES.items():
-                remember = visitor.mirror(f"column {role}", layout.columns.get(role, _NONE), partial(pick, role))
-                st.selectbox(label, [_NONE, *names], width=150, **remember)
+                chosen = layout.columns.get(role, _NONE)
+                widgets.one_of(
+                    st.selectbox, label, [_NONE, *names], f"column {role}", chosen, partial(pick, role), width=150
+                )
         with st.container(horizontal=True, gap="xsmall"):
             hints = {"position": "Columns that hold a word or a token's number", "tag": "Columns to group errors by"}
             for kind, hint in hints.items():
-                chosen = [column for what, column in picks.items() if what.startswith(f"{kind}:")]
-                remember = visitor.mirror(f"column {kind}", chosen, partial(pick_several, kind))
-                st.multiselect(f"{kind.capitalize()}s", names, placeholder=hint, select_all=False, **remember)
+                picked = [column for what, column in picks.items() if what.startswith(f"{kind}:")]
+                widgets.several_of(
+                    f"{kind.capitalize()}s",
+                    names,
+                    f"column {kind}",
+                    picked,
+                    partial(pick_several, kind),
+                    placeholder=hint,
+                )
         st.dataframe(table, hide_index=True, row_height=26, alt="The file's first rows")
 
 
@@ -136,7 +144,7 @@ def _template() -> bool:
             change(template=replace(visitor.work().draft.template, **{name: text}))
 
         text = getattr(visitor.work().draft.template, name)
-        widget(_TEMPLATE_LABELS[name], **layout, **visitor.mirror(f"template {name}", text, store))
+        widgets.text(widget, _TEMPLATE_LABELS[name], f"template {name}", text, store, **layout)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Start from an example", width="content")
@@ -152,7 +160,7 @@ def _template() -> bool:
             box(st.text_input, answer)
     with st.container(horizontal=True):
         box(st.text_area, "words", height=70)
-        st.number_input("Pairs to draw", 1, MAX_PAIRS, width=160, **bind("count"))
+        widgets.single(st.number_input, "Pairs to draw", *field("count"), min_value=1, max_value=MAX_PAIRS, width=160)
     return True
 
 

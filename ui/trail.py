@@ -12,11 +12,10 @@ from core.analysis import tracing, trails
 from core.analysis.sweep import describe
 from core.figures.mentions import mention
 from core.graph import HEAD_INPUTS
-from core.measurements import Patch
 from core.study import Study
 from core.tasks.dataset import DIFF, END
 
-from . import jobs, visitor
+from . import jobs, visitor, widgets
 from .links import with_cards
 from .text import literal
 
@@ -27,72 +26,58 @@ _INPUTS = (
 )
 
 
-def _selections() -> dict[object, list[str]]:
-    return st.session_state.setdefault("selections", {})
-
-
-def _here() -> object:
-    work = visitor.work()
-    return work.scope, work.trail[work.step]
-
-
-def selection() -> list[str] | None:
-    """The senders chosen in the step in view, or None if there has been no choice yet."""
-    return _selections().get(_here())
-
-
-def _select(components: list[str]) -> None:
-    _selections()[_here()] = components
-    if components:
-        visitor.work().head = components[-1]
-
-
-def toggle(component: str) -> None:
-    chosen = selection() or []
-    _select([name for name in chosen if name != component] if component in chosen else [*chosen, component])
-
-
-def _want(study: Study, preset: int | str | None) -> None:
-    st.session_state["wanted trail"] = study, preset
+def _visit(trail: trails.Trail) -> None:
+    with visitor.replacing():
+        visitor.work().visit(trail)
 
 
 def presets(study: Study, row: DeltaGenerator) -> None:
-    work, names = visitor.work(), trails.stage_names(study)
+    me = visitor.current()
+
+    def want(preset: int | str) -> None:
+        me.wanted_trail = study, preset
+
+    def keep_mine() -> None:
+        me.wanted_trail = None
+        jobs.stop(tracing.trace, study)
+
     with row:
         st.caption("The paper's stages" if study.preset.stages else "Default stages", width="content")
-        for number, name in enumerate(names, start=1):
-            st.button(f"{number}\\. {name}", on_click=visitor.on_click(_want, study, number))
+        for number, name in enumerate(trails.stage_names(study), start=1):
+            st.button(f"{number}\\. {name}", on_click=visitor.on_click(want, number))
         for label, branch in study.preset.branches.items():
-            st.button(label, on_click=visitor.on_click(work.follow, branch))
-        st.button("Trace automatically", on_click=visitor.on_click(_want, study, "traced"))
+            st.button(label, on_click=visitor.on_click(_visit, branch))
+        st.button("Trace automatically", on_click=visitor.on_click(want, "traced"))
 
-    wanted_for, wanted = st.session_state.get("wanted trail", (None, None))
-    if wanted is None or wanted_for != study:
-        return
-    if wanted == "traced":
-        trail = traced.trail if (traced := jobs.need(tracing.trace, study)) else None
-    else:
-        trail = jobs.need(trails.standard_trail, study, wanted)
-    if trail:
-        _want(study, None)
-        work.follow(trail)
-        st.rerun()
-    st.button("Keep my trail instead", type="tertiary", on_click=partial(_want, study, None))
+    if me.wanted_trail is None and jobs.is_running(tracing.trace, study):
+        want("traced")
+    with st.container():
+        if me.wanted_trail is None or me.wanted_trail[0] != study:
+            return
+        if (wanted := me.wanted_trail[1]) == "traced":
+            trail = traced.trail if (traced := jobs.need(tracing.trace, study)) else None
+        else:
+            trail = jobs.need(trails.standard_trail, study, wanted)
+        if trail:
+            me.wanted_trail = None
+            with visitor.acting(by_visitor=False):
+                _visit(trail)
+            st.rerun()
+        st.button("Keep my trail instead", type="tertiary", on_click=visitor.on_click(keep_mine))
 
 
-def _replace_step(study: Study, index: int, step: Patch) -> None:
-    """Make `step` the trail's step `index`. What came after the old one no longer follows from it."""
+def _change_step(study: Study, field: str, value: str) -> None:
     work = visitor.work()
-    study.request(step)
-    work.follow((*work.trail[:index], step))
-
-
-def _change_step(study: Study, **changes: str) -> None:
-    work = visitor.work()
-    index, changed = work.step, replace(work.trail[work.step], **changes)  # type: ignore[arg-type]
+    index, changed = work.step, replace(work.trail[work.step], **{field: value})  # type: ignore[arg-type]
     study.request(changed)
     work.follow((*work.trail[:index], changed, *work.trail[index + 1 :]))
     work.step = index
+
+
+def _remove_step() -> None:
+    work = visitor.work()
+    if work.step:
+        work.follow((*work.trail[: work.step], *work.trail[work.step + 1 :]))
 
 
 def _positions(study: Study, current: str) -> list[str]:
@@ -102,65 +87,88 @@ def _positions(study: Study, current: str) -> list[str]:
 def steps(study: Study) -> None:
     work = visitor.work()
     step = work.trail[work.step]
-
-    def label(index: int) -> str:
-        return literal(f"{index + 1}. {describe(work.trail[index], study.dataset)}")
-
+    labels = [literal(f"{number}. {describe(one, study.dataset)}") for number, one in enumerate(work.trail, start=1)]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.caption("Trail", width="content")
-        walk = visitor.mirror("step control", work.step, lambda index: setattr(work, "step", index))
-        st.segmented_control(
-            "Trail", range(len(work.trail)), format_func=label, required=True, label_visibility="collapsed", **walk
+
+        def walk(label: str) -> None:
+            work.step = labels.index(label)
+
+        widgets.one_of(
+            st.segmented_control, "Trail", labels, "step", labels[work.step], walk, label_visibility="collapsed"
         )
-        if work.step:
-            remaining = (*work.trail[: work.step], *work.trail[work.step + 1 :])
-            st.button("Remove step", type="tertiary", on_click=visitor.on_click(work.follow, remaining))
         with st.popover("Settings", type="tertiary"):
             st.markdown(with_cards(mention(f"Receivers: {', '.join(step.receivers)}"), work.model))
-            hold = visitor.mirror("hold", step.hold, lambda hold: _change_step(study, hold=hold))
-            st.radio("Paths", list(HOLDS), format_func=HOLDS.__getitem__, **hold)
-            move = visitor.mirror(
-                "step position", step.position, lambda position: _change_step(study, position=position)
+            hold, move = (partial(_change_step, study, field) for field in ("hold", "position"))
+            widgets.one_of(st.radio, "Paths", list(HOLDS), "hold", step.hold, hold, format_func=HOLDS.get)
+            positions = _positions(study, step.position)
+            widgets.one_of(
+                st.selectbox,
+                "Position of this step",
+                positions,
+                "step position",
+                step.position,
+                move,
+                accept_new_options=True,
             )
-            st.selectbox("Position of this step", _positions(study, step.position), accept_new_options=True, **move)
+        if work.step:
+            st.button("Remove step", type="tertiary", on_click=visitor.on_click(_remove_step))
+
+
+def _next_position(study: Study) -> str:
+    me = visitor.current()
+    usual = END if me.next_input == "q" else study.dataset.own_name(DIFF)
+    return me.next_positions.get((me.next_input, study.task.key), usual)
+
+
+def _trace_back(study: Study) -> None:
+    """What came after the step in view no longer follows from it."""
+    me, work = visitor.current(), visitor.work()
+    step = trails.step_to(work.selection, me.next_input, _next_position(study), work.trail[work.step].hold)
+    study.request(step)
+    _visit((*work.trail[: work.step + 1], step))
 
 
 def next_step(study: Study) -> None:
-    work, chosen = visitor.work(), selection() or []
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    me, work = visitor.current(), visitor.work()
+    # One line whatever is selected, or the map would move under the pointer between two clicks.
+    with st.container(horizontal=True, wrap=False, vertical_alignment="center", gap="xsmall"):
         st.caption("Next step", width="content")
-        st.multiselect(
+        widgets.several_of(
             "Receivers of the next step",
             study.model.graph.nodes,
+            "selection",
+            work.selection,
+            work.select,
             placeholder="Click heads on the map to trace back from them",
             label_visibility="collapsed",
-            select_all=False,
-            **visitor.mirror("selection box", chosen, _select),
+            accept_new_options=True,
+            filter_mode="prefix",
+            wrap=False,
         )
-        kind = st.segmented_control(
-            "Input", HEAD_INPUTS, default="q", required=True, label_visibility="collapsed", key="next input"
+        choose_input = partial(setattr, me, "next_input")
+        widgets.one_of(
+            st.segmented_control,
+            "Input",
+            HEAD_INPUTS,
+            "input",
+            me.next_input,
+            choose_input,
+            label_visibility="collapsed",
         )
-        usual = END if kind == "q" else study.dataset.own_name(DIFF)
-        positions = _positions(study, usual)
-        position = st.selectbox(
+        position = _next_position(study)
+        widgets.one_of(
+            st.selectbox,
             "Position",
-            positions,
-            positions.index(usual),
+            _positions(study, position),
+            "next position",
+            position,
+            lambda given: me.next_positions.update({(me.next_input, study.task.key): given}),
             accept_new_options=True,
             label_visibility="collapsed",
             width=130,
-            key=f"next position {kind} {study.task.key}",
         )
-
-        def extend() -> None:
-            _replace_step(study, work.step + 1, trails.step_to(chosen, kind, position, work.trail[work.step].hold))
-
-        st.button(
-            "Trace back",
-            type="primary",
-            disabled=not chosen,
-            help=f"Find what feeds the selected heads, at that token. {_INPUTS}",
-            on_click=visitor.on_click(extend),
-        )
+        hint = f"Find what feeds the selected heads, at that token. {_INPUTS}"
+        widgets.counted_button("Trace back", partial(_trace_back, study), type="primary", help=hint)
         if work.head:
             st.markdown(with_cards(f"Card of {mention(work.head)}", work.model), width="content")

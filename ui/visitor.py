@@ -1,7 +1,11 @@
-"""One visitor's state. It lives in the browser session, and the URL mirrors the view."""
+"""One visitor's state on the server: their work, and the little else that a session needs.
+
+The browser keeps the work between sessions (`ui/bridge.py`). Every change to it happens inside `acting`.
+"""
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,15 +13,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import streamlit as st
+from cachetools import LRUCache
 
 from core.errors import InputError
 from core.graph import Node
-from core.results.worker import Job
+from core.results.worker import Job, Wanted
 from core.sharing import link
+from core.sharing.history import History, losses
+from core.sharing.viewed import Viewed
 from core.sharing.work import Work
+from core.study import Study
 
 from . import hosting
-from .text import show_error
 
 # What a link into the paper's results starts from.
 PAPER_VIEW = {"model": "gpt2-medium", "task": "colored-objects", "other": "ioi", "n": "auto"}
@@ -27,35 +34,65 @@ class NothingToShowError(Exception):
     """Ends a page that has said why. Unlike `st.stop`, it lets the sidebar finish."""
 
 
+def fresh_work() -> Work:
+    work, allowed = Work(), hosting.allowed_models()
+    if allowed and work.model not in allowed:
+        work.model = allowed[0]
+    return work
+
+
+@dataclass
+class Run:
+    """What is counted afresh each time that the page is drawn."""
+
+    page_title: str = ""
+    waiting_sections: int = 0
+    # Messages, offers and figures that are already on the page.
+    drawn: set[str] = field(default_factory=set)
+    # The page's jobs, and what each waits for.
+    jobs: dict[Hashable, Wanted] = field(default_factory=dict)
+
+
 @dataclass
 class Visitor:
-    work: Work = field(default_factory=Work)
+    work: Work = field(default_factory=fresh_work)
+    # The browser's own, once it has answered, so that jobs outlast a reload.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    page: str = "overview"
+    viewed: Viewed = field(default_factory=Viewed)
+    run: Run = field(default_factory=Run)
+    # Set between runs, when the work has every change that has arrived.
+    settled: threading.Event = field(default_factory=threading.Event)
     jobs: dict[Hashable, Job] = field(default_factory=dict)
-    cancelled: set[Hashable] = field(default_factory=set)
     # False until the visitor does something, so that opening a link starts no job.
     active: bool = False
-    opened_with: object = None
-    query: dict[str, str] = field(default_factory=dict)
-    messages: list[str] = field(default_factory=list)
-    destination: tuple[str, Mapping[str, str]] | None = None
-    # Whether the form's task is to be used as soon as it is valid.
-    wants_draft: bool = False
-    uploads: int = 0
-    # Counted afresh in each run.
+    # Shown until the visitor next does something: errors, news, and the settings that came with a link.
+    errors: list[str] = field(default_factory=list)
+    news: list[str] = field(default_factory=list)
     linked: set[str] = field(default_factory=set)
-    waiting_sections: int = 0
-    offered: set[str] = field(default_factory=set)
-    on_page: set[Hashable] = field(default_factory=set)
-    # Changing this gives charts and editors new keys, which clears what the browser remembers of them.
-    clicks: int = 0
+    has_read: bool = False
+    toasts: list[str] = field(default_factory=list)
+    # What each widget holds, by its name, and how often it has been replaced.
+    widgets: dict[str, tuple[Any, int]] = field(default_factory=dict)
+    # What to do when the browser reports a button or a mark, by the name of its container.
+    actions: LRUCache[str, Callable[..., object]] = field(default_factory=lambda: LRUCache(200))
+    # Text that was still being typed when the last session ended, by its box.
+    typing: dict[str, str] = field(default_factory=dict)
+    # What has been asked for and is not there yet: the form's task, a preset trail, searches for a repair.
+    wants_draft: bool = False
+    wanted_trail: tuple[Study, int | str] | None = None
+    searches: set[Study] = field(default_factory=set)
+    # The input and position of the next step of the trail.
+    next_input: str = "q"
+    next_positions: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.history = History(self.work)
 
 
 def current() -> Visitor:
     if "visitor" not in st.session_state:
-        visitor = st.session_state["visitor"] = Visitor()
-        if (allowed := hosting.allowed_models()) and visitor.work.model not in allowed:
-            visitor.work.model = allowed[0]
+        st.session_state["visitor"] = Visitor()
     return st.session_state["visitor"]
 
 
@@ -63,40 +100,19 @@ def work() -> Work:
     return current().work
 
 
-def begin_run(page: str) -> None:
-    visitor = current()
-    incoming = {key: st.query_params[key] for key in (*link.KEYS, *link.SETTINGS) if key in st.query_params}
-    if visitor.destination:
-        (name, query), visitor.destination = visitor.destination, None
-        if name != page:
-            st.switch_page(f"pages/{name}.py", query_params=dict(query))
-    else:
-        # A new session, a link inside the app, or the browser's Back button.
-        query = incoming if incoming != visitor.query else {}
-    visitor.linked = set(query)
-    if query:
-        visitor.messages += link.apply_query(visitor.work, query, hosting.model_name)
-        if page == "patching" and "trail" not in query:
-            visitor.work.step = 0  # Back to before the trail began. It is kept, and its first step is shown.
-    visitor.query = link.to_query(visitor.work)
-    if incoming != visitor.query:
-        st.query_params.from_dict(visitor.query)
-    visitor.opened_with = visitor.opened_with or (page, visitor.query)
-    visitor.active |= visitor.opened_with != (page, visitor.query)
-    visitor.jobs = {key: job for key, job in visitor.jobs.items() if key in visitor.on_page}
-    visitor.waiting_sections, visitor.offered, visitor.on_page = 0, set(), set()
-    while visitor.messages:
-        show_error(visitor.messages.pop(0))
-
-
 @contextmanager
-def acting() -> Iterator[None]:
-    """Wraps a widget's callback: bad input becomes a message, and changes nothing."""
-    current().active = True
+def acting(by_visitor: bool = True) -> Iterator[None]:
+    """Wraps every change to the work, which makes it a step to undo. Bad input becomes a message."""
+    me = current()
+    me.settled.clear()
+    me.active |= by_visitor
+    if by_visitor and me.has_read:
+        me.errors, me.news, me.linked, me.has_read = [], [], set(), False
     try:
         yield
     except InputError as error:
-        current().messages.append(str(error))
+        me.errors.append(str(error))
+    me.history.note(me.work)
 
 
 def on_click(action: Callable[..., object], *args: Any) -> Callable[[], None]:
@@ -107,31 +123,26 @@ def on_click(action: Callable[..., object], *args: Any) -> Callable[[], None]:
     return callback
 
 
-def mirror(key: str, value: object, store: Callable[[Any], object]) -> dict[str, Any]:
-    """Arguments for a widget that shows `value` and hands each change to `store`."""
-    st.session_state[key] = value
-    return {"key": key, "on_change": on_click(lambda: store(st.session_state[key]))}
-
-
-def uploader(label: str, take: Callable[[tuple[tuple[str, bytes], ...]], object], **options: Any) -> None:
-    """Hands each upload to `take`, and is empty again, so that the next upload does not join this one."""
-    key = f"upload {label} {current().uploads}"
-
-    def uploaded() -> None:
-        given = st.session_state[key]
-        if files := [file for file in (given if isinstance(given, list) else [given]) if file]:
-            current().uploads += 1
-            take(tuple((file.name, file.getvalue()) for file in files))
-
-    st.file_uploader(label, key=key, on_change=on_click(uploaded), **options)
+@contextmanager
+def replacing() -> Iterator[None]:
+    """Wraps a change that may overwrite a trail or edits without looking as if it would, and says so if it does."""
+    before = work().copy()
+    yield
+    if lost := losses(before, work()):
+        current().toasts.append(f"That replaced your {' and '.join(lost)}. **Undo** brings back what you had.")
 
 
 def go_to(page: str, query: Mapping[str, str] | None = None) -> None:
-    current().destination = page, query or {}
+    me = current()
+    me.page = page
+    if query:
+        with replacing():
+            me.errors += link.apply_query(me.work, query, hosting.model_name, page)
+        me.linked = set(query)
 
 
 def open_card(component: str, model: str | None = None) -> None:
-    if not Node(component).is_head:
-        st.toast(f"{component} is an MLP. Only attention heads have cards.")
-    else:
+    if Node(component).is_head:
         go_to("roles", link.card_query(work(), model or work().model, component))
+    else:
+        current().toasts.append(f"{Node(component)} is an MLP. Only attention heads have cards.")

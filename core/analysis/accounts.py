@@ -36,7 +36,7 @@ class Account:
     reads: str
     attention: float
     resting: float
-    # What it adds to the logit difference directly, and the tokens that it raises most on a pair where it acts strongly.
+    # What it adds to the logit difference directly, and its top tokens on a pair where it acts strongly.
     direct: stats.Estimate
     promotes: list[str]
     example: int
@@ -48,7 +48,7 @@ class Account:
     def __str__(self) -> str:
         if np.isnan(self.effect.value):
             return sentences(self._reading, "The prompts score alike, so its effect has no size.")
-        effect = f"{self.effect:+.1f%}"
+        effect = f"{self.effect:+z.1f%}"
         if not self.matters:
             return sentences(self._reading, f"It matters little here: its largest effect is {effect}.")
         verb = "helps" if self.helps else "works against the answer"
@@ -71,7 +71,8 @@ class Account:
         side = "the answer" if self.direct.value > 0 else "the corrupted answer"
         lean = "neither answer clearly" if self.direct.includes_zero and not np.isnan(self.direct.low) else side
         tokens = listed(list(map(repr, self.promotes)))
-        return f"It favours {lean} ({self.direct.value:+.2f} in logits); on pair {self.example}, for one, it raises {tokens} most."
+        example = f"on pair {self.example}, for one, it raises {tokens} most"
+        return f"It favours {lean} ({self.direct.value:+z.2f} in logits); {example}."
 
 
 def _stages(study: Study) -> list[Sweep]:

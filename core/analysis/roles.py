@@ -169,10 +169,10 @@ def verdict(study: Study, head: str) -> Verdict:
     table = roles(study).iloc[[study.model.graph.head_index(head)]]
     row = table.iloc[0]
     looks = f"{row['to_candidates']:.0f}% of its attention at END goes to candidate answers"
-    direct = "unknown" if np.isnan(row["logit_effect"]) else f"{row['logit_effect']:+.1f}%"
+    direct = "unknown" if np.isnan(row["logit_effect"]) else f"{row['logit_effect']:+z.1f}%"
     moves = f"its effect on the logits is {direct}"
     steers = f"its effect on the queries of the five heads that help most is {row['query_effect']:+.1f}%"
-    writes = f"the answer is not in the prompt, it adds {row['written']:+.2f} to the logit difference, and {moves}."
+    writes = f"with no answer in the prompt, it adds {row['written']:+.2f} to the logit difference, and {moves}."
     sides = f"{row['to_right']:.0f}% to RIGHT and {row['to_wrong']:.0f}% to WRONG"
     unsure = "" if row["logit_effect_clear"] else ", which these pairs do not tell from zero"
     reasons = {

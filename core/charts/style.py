@@ -51,11 +51,9 @@ def by_name(field: str, colours: Colours, legend: bool = True, columns: int = 4)
 
 
 def clickable(chart: alt.Chart) -> alt.Chart:
-    """A page learns of a click through `pick`, and outlines the components that it lists in `selected`."""
+    """A page learns of a click on any mark with a `component`, and outlines those that it lists in `selected`."""
     chosen = {"test": "indexof(selected, datum.component) >= 0", "value": INK}
-    return chart.add_params(alt.selection_point("pick", fields=["component"], toggle=False)).encode(
-        stroke=alt.StrokeValue("transparent", condition=chosen)
-    )
+    return chart.encode(stroke=alt.StrokeValue("transparent", condition=chosen))
 
 
 def finish(chart: Chart, height: int) -> Chart:
@@ -67,8 +65,7 @@ def finish(chart: Chart, height: int) -> Chart:
         padding={"top": 4, "bottom": 2, "left": 2, "right": 8},
     )
     # `add_params` would copy every layer, twice.
-    existing = chart.params if isinstance(chart.params, list) else []
-    sized.params = [*existing, alt.VariableParameter("selected", value=[])]
+    sized.params = [alt.VariableParameter("selected", value=[])]
     return sized.configure(
         axis={"labelPadding": 4, "titlePadding": 6, "labelFlush": False},
         legend={"offset": 6, "padding": 0, "rowPadding": 2, "columnPadding": 10, "titlePadding": 6},

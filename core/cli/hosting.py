@@ -43,7 +43,7 @@ def precompute(args: Namespace) -> Output:
 
     folder = Path(args.out).expanduser().resolve() if args.out else SHIPPED
     # No cap: this folder is the product, and nothing in it may be evicted.
-    store = Store(folder, folder, disk_bytes=sys.maxsize)
+    store = Store(folder, folder, disk_bytes=None)
     lab: Lab = (
         ClusterLab(store, connect(args.scheduler), args.device)
         if args.scheduler

@@ -69,11 +69,13 @@ def pick_device(name: str | None) -> torch.device:
 
 def load_weights(info: ModelInfo, device_name: str | None = None, float32: bool = False) -> Weights:
     device = pick_device(device_name)
+    info.require_unchanged()
     _check_memory(info, device)
     bridge = load_bridge(info)
     prompt = tuple(vocabulary_of(info).encode(CHECK_PROMPT).ids[: info.max_tokens])
     expected = bridge(torch.tensor([prompt]))[0, -1].log_softmax(-1)
     weights = Weights(bridge, info, device)
+    info.require_unchanged()  # The files may have been replaced while they were read.
     del bridge
     gc.collect()
 

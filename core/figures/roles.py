@@ -69,7 +69,7 @@ def head_accounts(study: Study) -> Figure:
         key=lambda one: -abs(one.effect.value),
     )
     role = rules.roles(study)["role"]
-    rows = [(one.head, role[one.head], one.effect.value, str(one)) for one in found]
+    rows = [(one.head, role[one.head], round(one.effect.value, 1), str(one)) for one in found]
     table = pd.DataFrame(rows, columns=["component", "role", "effect", "account"])
     return Figure(
         f"{plural(len(table), 'head')} of {len(role)} reach an effect of {rules.MOVES_LOGITS}% on {study.task.title}; "

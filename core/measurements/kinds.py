@@ -30,6 +30,10 @@ class Measurement:
         return self
 
     @property
+    def array_names(self) -> list[str]:
+        return list(self.arrays)
+
+    @property
     def mean_positions(self) -> set[str]:
         """Where heads are mean-ablated, which makes each pair's result depend on all the others."""
         return set()
@@ -118,6 +122,10 @@ class Evaluate(Edited):
         for prefix in ("", "corrupted_")
         for name, axes in {"metric": (), "correct": (), **_TOP}.items()
     }
+
+    @property
+    def array_names(self) -> list[str]:
+        return [name for name in self.arrays if not (self.edits and name.startswith("corrupted_"))]
 
 
 @dataclass(frozen=True)

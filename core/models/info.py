@@ -82,6 +82,14 @@ class ModelInfo:
     def folder(self) -> Path:
         return model_folder(self.name, self.revision)
 
+    def require_unchanged(self) -> None:
+        """Results are stored under the revision, so other files must never be read in its name."""
+        if Path(self.name).is_absolute() and fingerprint(self.folder) != self.revision:
+            raise InputError(
+                f"The files of {self.title} are not those that this study was opened on. Open it again; on a cluster, "
+                "give every worker the same files with the same times."
+            )
+
     def require_files(self) -> None:
         """Raises `NotDownloadedError` at once, where waiting in a queue or importing torch would come first."""
         model_folder(self.name, self.revision)

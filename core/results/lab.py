@@ -127,6 +127,8 @@ class LocalLab(Lab):
         store = store or (Store(shipped.SHIPPED, user_cache()) if cache and not float32 else Store(None, None))
         super().__init__(store, self._compute)
         self.runner = Runner(store, device, float32, activation_bytes)
+        # The model has one owner at a time. A thread that waited finds that what both wanted is stored.
+        self._computing = threading.Lock()
 
     @property
     def loading_seconds(self) -> float:
@@ -135,7 +137,7 @@ class LocalLab(Lab):
     def _compute(self, requests: Sequence[Request]) -> None:
         from tqdm.auto import tqdm
 
-        with tqdm(unit=" pairs", leave=False, disable=None, delay=1) as bar:
+        with self._computing, tqdm(unit=" pairs", leave=False, disable=None, delay=1) as bar:
             for progress in self.runner.steps(requests):
                 bar.total = progress.total or None
                 bar.set_description(progress.activity, refresh=False)

@@ -29,6 +29,8 @@ class Progress:
     activity: str
     done: int = 0
     total: int = 0
+    # How many were already stored when this run began.
+    resumed: int = 0
 
 
 @dataclass
@@ -64,7 +66,8 @@ class Runner:
 
     def steps(self, requests: Sequence[Request]) -> Iterator[Progress]:
         """Stopping between any two steps loses at most the chunk in hand."""
-        done, total = 0, sum(len(self.store.lacking(request)) for request in requests)
+        total = sum(len({pair.key for pair in request.dataset.pairs}) for request in requests)
+        done = resumed = total - sum(len(self.store.lacking(request)) for request in requests)
 
         def source(request: Request) -> tuple[str, str]:
             return request.dataset.model.name, request.dataset.task.key
@@ -78,14 +81,14 @@ class Runner:
                     model, activity = request.dataset.model, request.measurement.activity
                     while pairs := self.store.lacking(request, request.dataset.pairs[start : start + block]):
                         if not self.holds(model):
-                            yield Progress(f"Loading {model.title}")
+                            yield Progress(f"Loading {model.title}", done, total, resumed)
                             self.load(model)
-                        yield Progress(activity, done, total)
+                        yield Progress(activity, done, total, resumed)
                         # Two jobs that want the same request push the same chunk along.
                         chunk = self._chunks.setdefault(request.key, self._compute(request, pairs[: sizes[request]]))
                         started = time.perf_counter()
                         for _ in chunk:
-                            yield Progress(activity, done, total)
+                            yield Progress(activity, done, total, resumed)
                         del chunk
                         finished = len(pairs) - len(self.store.lacking(request, pairs))
                         done += finished

@@ -14,7 +14,7 @@ from ..tasks import TASKS
 from ..tasks.dataset import Dataset, TokenPair
 from ..tasks.pairs import Task
 from ..tasks.probe import PROBE
-from .store import FORMAT, model_slug, write_atomically
+from .shards import FORMAT, model_slug, write_atomically
 
 SHIPPED = Path(__file__).resolve().parents[2] / "cache"
 log = logging.getLogger(__name__)

@@ -1,22 +1,17 @@
 """Results on disk, addressed by request and by pair.
 
-`<model>/<kind>-<hash of settings>/` holds shards: npz files with a JSON header, the keys of some pairs, and
-one row for each. Shards are written whole and never changed, so a larger run extends a smaller one, a
-stopped run resumes, and processes can share a folder with no lock.
+`<model>/<kind>-<hash of settings>/` holds shards. They are written whole and never changed, so a larger run extends
+a smaller one, a stopped run resumes, and processes can share a folder with no lock.
 """
 
 from __future__ import annotations
 
-import io
-import json
 import logging
+import math
 import os
-import re
 import threading
-import uuid
-import zipfile
-import zlib
-from collections import deque
+import time
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,46 +23,19 @@ from platformdirs import user_cache_path
 
 from ..measurements import Request, Result, Rows, join_rows
 from ..tasks.dataset import TokenPair
-from ..tasks.pairs import digest
+from . import shards
 
-FORMAT = 1
 DISK_BYTES = 2 << 30
 MEMORY_BYTES = 256 << 20
-_SHARD = "[0-9a-f]" * 20 + ".npz"
-_UNREADABLE = (
-    OSError,
-    ValueError,
-    KeyError,
-    EOFError,
-    NotImplementedError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+INDEXED_PAIRS = 1_000_000
+# This many shards of about one size are joined, so that their number grows with the logarithm of the pairs.
+JOINED_SHARDS = 16
+JOINED_BYTES = 32 << 20
 log = logging.getLogger(__name__)
 
 
 def user_cache() -> Path:
     return Path(os.environ.get("CIRCUIT_REUSE_CACHE") or user_cache_path("circuit-reuse")).expanduser()
-
-
-def model_slug(name: str) -> str:
-    return re.sub(r"[^\w-]", "_", Path(name).name)
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the whole file or none of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-class _OtherFormatError(ValueError):
-    """Another version of the app may still want this file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +44,27 @@ class _Shard:
     # A file, or the rows themselves when they could not be written.
     source: Path | Rows
 
+    @classmethod
+    def of(cls, keys: list[str], source: Path | Rows) -> _Shard:
+        return cls({key: row for row, key in enumerate(keys)}, source)
+
 
 class Store:
-    """Reads `shipped` and `folder`, and writes to `folder`. With no folder that works, results stay in memory."""
+    """Reads `shipped` and `folder`, and writes to `folder`. With no folder that works, results stay in memory.
 
-    def __init__(self, shipped: Path | None, folder: Path | None, disk_bytes: int = DISK_BYTES) -> None:
+    With no cap (`disk_bytes=None`), what it writes is kept for good, also by a capped store on the same folder.
+    """
+
+    def __init__(self, shipped: Path | None, folder: Path | None, disk_bytes: int | None = DISK_BYTES) -> None:
         self.shipped, self.folder, self.disk_bytes = shipped, folder, disk_bytes
         self.notices: deque[str] = deque(maxlen=5)
         self._lock = threading.RLock()
-        self._indices: LRUCache[Path, _Shard] = LRUCache(2_000)
+        self._indices: LRUCache[Path, _Shard] = LRUCache(INDEXED_PAIRS, lambda shard: len(shard.rows_by_pair) + 4)
         self._rows: LRUCache[Path, Rows] = LRUCache(MEMORY_BYTES, getsizeof=_size)
         self._unsaved: LRUCache[str, list[_Shard]] = LRUCache(256)
         self._damaged: set[Path] = set()
+        # How much may still be written before the folder is measured again.
+        self._room = 0
 
     @property
     def has_unsaved(self) -> bool:
@@ -97,7 +74,8 @@ class Store:
         """The pairs with no stored row, each once."""
         wanted = {pair.key: pair for pair in (request.dataset.pairs if pairs is None else pairs)}
         for shard in self._shards(request):
-            wanted = {key: pair for key, pair in wanted.items() if key not in shard.rows_by_pair}
+            for key in wanted.keys() & shard.rows_by_pair.keys():
+                del wanted[key]
         return list(wanted.values())
 
     def shipped_count(self, request: Request) -> int:
@@ -108,16 +86,17 @@ class Store:
 
     def read(self, request: Request) -> Result | None:
         """The result on as many of the request's pairs as are stored."""
-        wanted = dict(enumerate(pair.key for pair in request.dataset.pairs))
+        wanted = defaultdict(list)
+        for index, pair in enumerate(request.dataset.pairs):
+            wanted[pair.key].append(index)
         parts: list[Rows] = []
         found: list[int] = []
         with self._lock:
             for shard in self._shards(request):
-                held = {index: shard.rows_by_pair[key] for index, key in wanted.items() if key in shard.rows_by_pair}
-                if held and (rows := self._load(shard)):
+                if (keys := wanted.keys() & shard.rows_by_pair.keys()) and (rows := self._load(shard, request)):
+                    held = {index: shard.rows_by_pair[key] for key in keys for index in wanted.pop(key)}
                     parts.append({name: array[list(held.values())] for name, array in rows.items()})
                     found += held
-                    wanted = {index: key for index, key in wanted.items() if index not in held}
         if not found:
             return None
         order = np.argsort(found)
@@ -126,95 +105,97 @@ class Store:
 
     def add(self, request: Request, pairs: Sequence[TokenPair], rows: Rows) -> None:
         keys = [pair.key for pair in pairs]
-        if not self._write(request, keys, rows):
-            with self._lock:
-                self._unsaved.setdefault(request.key, []).append(_Shard(_index(keys), rows))
+        with self._lock:
+            if not self._write(request, keys, rows, evictable=self.disk_bytes is not None):
+                self._unsaved.setdefault(request.key, []).append(_Shard.of(keys, rows))
+            alike = defaultdict(list)
+            for shard in self._files(self.folder, request):
+                alike[_is_evictable(shard), int(math.log(len(shard.rows_by_pair) or 1, JOINED_SHARDS))].append(shard)
+            for pieces in alike.values():
+                if len(pieces) >= JOINED_SHARDS:
+                    self._join(request, pieces)
 
     def tidy(self, request: Request) -> None:
-        """Join a finished request's shards into one, and keep the folder under its cap."""
-        keys = [pair.key for pair in request.dataset.pairs]
-        within = set(keys)
-        pieces = [shard for shard in self._files(self.folder, request) if within.issuperset(shard.rows_by_pair)]
-        result = self.read(request) if len(pieces) > 1 else None
-        if result and len(result) == len(keys) and (joined := self._write(request, keys, result.rows)):
-            with self._lock:
-                for piece in pieces:
-                    if isinstance(piece.source, Path) and piece.source != joined:
-                        _remove(piece.source)
-        self._prune()
+        """Join a finished request's shards, and keep the folder under its cap."""
+        within, evictable = {pair.key for pair in request.dataset.pairs}, self.disk_bytes is not None
+        with self._lock:
+            own = (shard for shard in self._files(self.folder, request) if _is_evictable(shard) == evictable)
+            self._join(request, [shard for shard in own if within.issuperset(shard.rows_by_pair)])
+            if self.folder and self.disk_bytes is not None and self._room <= 0:
+                self._room = min(_evict(self.folder, self.disk_bytes), self.disk_bytes // 32)
 
-    def _prune(self) -> None:
-        if self.folder is None:
-            return
-        stats = {}
-        # Only names that this class gives are ever removed: the folder may hold other things.
-        for pattern in (_SHARD, "[0-9a-f]" * 32 + ".partial"):
-            for path in self.folder.glob(f"*/*-*/{pattern}"):
-                with suppress(OSError):
-                    stats[path] = path.stat()
-        excess = sum(stat.st_size for stat in stats.values()) - self.disk_bytes
-        for path in sorted(stats, key=lambda path: stats[path].st_mtime_ns)[:-1]:
-            if excess > 0:
-                excess -= stats[path].st_size
+    def _join(self, request: Request, pieces: list[_Shard]) -> None:
+        """The pieces are all evictable or all kept, and so is what they become."""
+        batch: dict[Path, tuple[list[str], Rows]] = {}
+        count = widest = 0
+        for piece in pieces if len(pieces) > 1 else ():
+            if (
+                isinstance(piece.source, Path)
+                and shards.has_our_name(piece.source)
+                and (rows := self._load(piece, request))
+            ):
+                order = list(piece.rows_by_pair.values())
+                # Rows are padded to the widest.
+                count, widest = count + len(order), max(widest, _size(rows) // (max(order) + 1))
+                if count * widest > JOINED_BYTES:
+                    break
+                batch[piece.source] = list(piece.rows_by_pair), {name: array[order] for name, array in rows.items()}
+        if len(batch) > 1:
+            keys = [key for listed, _ in batch.values() for key in listed]
+            joined = self._write(
+                request, keys, join_rows([rows for _, rows in batch.values()]), _is_evictable(pieces[0])
+            )
+            for path in batch if joined else ():
+                self._indices.pop(path, None)
+                self._rows.pop(path, None)
                 _remove(path)
 
-    def _write(self, request: Request, keys: list[str], rows: Rows) -> Path | None:
+    def _write(self, request: Request, keys: list[str], rows: Rows, evictable: bool) -> bool:
         if self.folder is None:
-            return None
-        path = _folder_of(self.folder, request) / f"{digest(keys)}.npz"
-        content = io.BytesIO()
-        header = np.array(json.dumps({"format": FORMAT, "settings": request.settings}))
-        # With pairs as the fastest axis, neighbouring values are alike and compress better.
-        arrays = {name: np.asfortranarray(array) for name, array in rows.items()}
-        np.savez_compressed(content, allow_pickle=False, header=header, pairs=np.array(keys, dtype=bytes), **arrays)
+            return False
+        path = shards.folder_of(self.folder, request) / shards.name_for(keys, evictable)
         try:
-            write_atomically(path, content.getvalue())
+            self._room -= shards.write(path, request, keys, rows)
         except OSError as error:
             self._notify(f"Results cannot be saved ({error.strerror}), so they last only while the app runs.")
-            return None
+            return False
         self._damaged.discard(path)
-        return path
+        return True
 
     def _shards(self, request: Request) -> list[_Shard]:
         with self._lock:
-            roots = dict.fromkeys((self.shipped, self.folder))
-            return [*(s for root in roots for s in self._files(root, request)), *self._unsaved.get(request.key, [])]
+            files = (
+                shard for root in dict.fromkeys((self.shipped, self.folder)) for shard in self._files(root, request)
+            )
+            # What is to be kept for good cannot rest on a shard that may be evicted.
+            usable = [shard for shard in files if self.disk_bytes is not None or not _is_evictable(shard)]
+            return [*usable, *self._unsaved.get(request.key, [])]
 
     def _files(self, root: Path | None, request: Request) -> Iterator[_Shard]:
         try:
-            paths = sorted(_folder_of(root, request).glob("*.npz")) if root else []
+            paths = sorted(shards.folder_of(root, request).glob("*.npz")) if root else []
         except OSError:
             return
         for path in paths:
             with self._lock:
                 if path not in self._indices and path not in self._damaged:
-                    self._open(path, request)
+                    try:
+                        self._indices[path] = _Shard.of(shards.read_keys(path, request), path)
+                    except Exception as error:
+                        self._drop(path, error)
                 shard = self._indices.get(path)
             if shard:
                 yield shard
 
-    def _open(self, path: Path, request: Request) -> None:
-        try:
-            with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                header = json.loads(file["header"].item())
-                if header["format"] != FORMAT:
-                    raise _OtherFormatError(f"it has format {header['format']}, and this version reads {FORMAT}")
-                if digest(header["settings"]) != request.key:
-                    raise ValueError("it belongs to another request")
-                self._indices[path] = _Shard(_index(file["pairs"].astype(str).tolist()), path)
-        except (*_UNREADABLE, TypeError) as error:
-            self._drop(path, error)
-
-    def _load(self, shard: _Shard) -> Rows | None:
+    def _load(self, shard: _Shard, request: Request) -> Rows | None:
         path = shard.source
         if not isinstance(path, Path):
             return path
         if path in self._rows:
             return self._rows[path]
         try:
-            with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                rows = {name: np.ascontiguousarray(file[name]) for name in file if name not in ("header", "pairs")}
-        except _UNREADABLE as error:
+            rows = shards.read_rows(path, request)
+        except Exception as error:
             self._drop(path, error)
             return None
         with suppress(ValueError):  # Larger than the whole cache.
@@ -225,10 +206,11 @@ class Store:
         self._indices.pop(path, None)
         if not isinstance(error, FileNotFoundError):  # Another process has just joined it into a larger shard.
             self._damaged.add(path)
-            if self.folder and path.is_relative_to(self.folder) and not isinstance(error, OSError | _OtherFormatError):
+            is_ours = self.folder and path.is_relative_to(self.folder) and shards.has_our_name(path)
+            if is_ours and not isinstance(error, OSError | shards.OtherFormatError):
                 _remove(path)
             # Visitors see notices, so they leave out the host's paths.
-            cause = error.strerror if isinstance(error, OSError) else error
+            cause = error.strerror if isinstance(error, OSError) else str(error)[:120]
             self._notify(f"The stored result {path.parent.name}/{path.name} is unusable ({cause}) and is recomputed.")
 
     def _notify(self, notice: str) -> None:
@@ -237,12 +219,26 @@ class Store:
             log.warning(notice)
 
 
-def _folder_of(root: Path, request: Request) -> Path:
-    return root / model_slug(request.settings["model"]) / f"{request.settings['kind']}-{request.key}"
+def _is_evictable(shard: _Shard) -> bool:
+    return isinstance(shard.source, Path) and shard.source.name.endswith(shards.EVICTABLE)
 
 
-def _index(keys: list[str]) -> dict[str, int]:
-    return {key: row for row, key in enumerate(keys)}
+def _evict(folder: Path, cap: int) -> int:
+    """Remove the oldest evictable shards past the cap, and what killed writers left. Returns the room that is left."""
+    stats, results = {}, f"*/*-{'[0-9a-f]' * 20}"
+    for path in folder.glob(f"{results}/*{shards.EVICTABLE}"):
+        with suppress(OSError):
+            stats[path] = path.stat()
+    room = cap - sum(stat.st_size for stat in stats.values())
+    for path in sorted(stats, key=lambda path: stats[path].st_mtime_ns)[:-1]:
+        if room < 0 and shards.has_our_name(path) and shards.is_where_it_was_written(folder, path):
+            room += stats[path].st_size
+            _remove(path)
+    for path in folder.glob(f"{results}/{'[0-9a-f]' * 32}.partial"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > 24 * 3600:
+                _remove(path)
+    return room
 
 
 def _size(rows: Rows) -> int:

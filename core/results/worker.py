@@ -10,10 +10,13 @@ import atexit
 import logging
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from ..errors import InputError
+from ..measurements import Request
 from ..models import ModelInfo, NotDownloadedError
 from .driver import Driver
 from .runner import Progress, Runner
@@ -27,6 +30,8 @@ QUICK_SECONDS = 10.0
 # A job that no page has asked about for this long gives way to those that someone is waiting for.
 WATCHED_SECONDS = 3.0
 log = logging.getLogger(__name__)
+# Requests, by their settings and their pairs.
+Wanted = frozenset[tuple[str, str]]
 
 
 @dataclass(eq=False)
@@ -34,6 +39,8 @@ class Job:
     key: Hashable
     title: str
     work: Callable[[], object]
+    # What it is waiting for.
+    wanted: Wanted = frozenset()
     visitors: set[str] = field(default_factory=set)
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
     error: Exception | None = None
@@ -54,17 +61,21 @@ class Job:
     @property
     def seconds_left(self) -> float | None:
         progress = self.progress
-        if not progress.done:
+        if progress.done == progress.resumed:
             return None
-        finish = self.began + (self.advanced - self.began) * progress.total / progress.done
-        return max(0.0, finish - time.monotonic())
+        share = (progress.done - progress.resumed) / (progress.total - progress.resumed)
+        return max(0.0, self.began + (self.advanced - self.began) / share - time.monotonic())
 
     def report(self, progress: Progress) -> None:
-        if not progress.done and (self.progress.done or not self.progress.total):
+        last, self.progress = self.progress, progress
+        if progress.done != progress.resumed:
+            self.advanced = self.advanced if progress.done == last.done else time.monotonic()
+        elif progress != last:
             self.began = time.monotonic()
-        elif progress.done != self.progress.done:
-            self.advanced = time.monotonic()
-        self.progress = progress
+
+
+def names_of(requests: Iterable[Request]) -> Wanted:
+    return frozenset((request.key, request.dataset.key) for request in requests)
 
 
 def _without_traceback(error: Exception) -> InputError:
@@ -81,21 +92,25 @@ class Worker:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self._jobs: dict[Hashable, Job] = {}
+        # By visitor, the requests that they have cancelled. Another figure that needs them must not restart them.
+        self._cancelled: LRUCache[str, Wanted] = LRUCache(1_000)
         self._changed = threading.Condition()
         self._stepping, self._closed = threading.Lock(), False
         threading.Thread(target=self._serve, name="model-worker", daemon=True).start()
         atexit.register(self.close)
 
-    def submit(self, key: Hashable, title: str, work: Callable[[], object], visitor: str) -> Job:
+    def submit(
+        self, key: Hashable, title: str, work: Callable[[], object], visitor: str, wanted: Wanted = frozenset()
+    ) -> Job:
         """Start the job, or join the one with this key."""
         with self._changed:
             if key not in self._jobs:
                 # A visitor who has moved on from many views gives up the oldest. Its finished pairs stay stored.
                 for old in self.jobs_of(visitor)[: 1 - MAX_JOBS_A_VISITOR]:
-                    self.cancel(old, visitor)
+                    self._leave(old, visitor)
                 if len(self._jobs) >= MAX_JOBS:
                     raise InputError(f"The queue is full, with {MAX_JOBS} jobs. Try again in a minute.")
-                self._jobs[key] = Job(key, title, work)
+                self._jobs[key] = Job(key, title, work, wanted)
             job = self._jobs[key]
             job.visitors.add(visitor)
             job.watched = time.monotonic()
@@ -103,11 +118,31 @@ class Worker:
             return job
 
     def cancel(self, job: Job, visitor: str) -> None:
-        """The job stops when no visitor wants it any more."""
+        """Cancels it for this visitor, with their other jobs that wait for the same, until they resume."""
         with self._changed:
-            job.visitors.discard(visitor)
-            if not job.visitors:
-                self._finish(job)
+            self._leave(job, visitor)
+            self.decline(job.wanted, visitor)
+
+    def decline(self, wanted: Wanted, visitor: str) -> None:
+        with self._changed:
+            self._cancelled[visitor] = self._cancelled.get(visitor, frozenset()) | wanted
+            for job in self.jobs_of(visitor):
+                if job.wanted & wanted:
+                    self._leave(job, visitor)
+
+    def resume(self, wanted: Wanted, visitor: str) -> None:
+        with self._changed:
+            self._cancelled[visitor] = self._cancelled.get(visitor, frozenset()) - wanted
+
+    def is_cancelled(self, wanted: Wanted, visitor: str) -> bool:
+        with self._changed:
+            return bool(wanted & self._cancelled.get(visitor, frozenset()))
+
+    def _leave(self, job: Job, visitor: str) -> None:
+        """The job stops when no visitor wants it any more."""
+        job.visitors.discard(visitor)
+        if not job.visitors:
+            self._finish(job)
 
     def jobs_of(self, visitor: str) -> list[Job]:
         with self._changed:
@@ -172,7 +207,7 @@ class Worker:
 
     def _steps(self, job: Job) -> Iterator[None]:
         for requests in Driver([job.work]):
-            job.model = requests[0].dataset.model
+            job.model, job.wanted = requests[0].dataset.model, names_of(requests)
             job.model.require_files()
             yield
             for progress in self.runner.steps(requests):

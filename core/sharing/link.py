@@ -13,7 +13,7 @@ from ..tasks import DEFAULT_OTHER, DEFAULT_TASK, task_named
 from ..tasks.pairs import MAX_PAIRS
 from .work import MAX_STEPS, Work
 
-KEYS = ("model", "task", "other", "n", "bos", "head", "trail", "step", "edits")
+KEYS = ("model", "task", "other", "n", "bos", "head", "trail", "step", "edits", "lesson")
 # Pages' own settings: tabs, the threshold and so on. Each page checks its own.
 SETTINGS = (
     *("data", "pair", "mistakes", "explain", "card", "colour", "role", "query"),
@@ -78,7 +78,10 @@ def to_query(work: Work) -> dict[str, str]:
         query["head"] = work.head
     if work.scope in work.trails:
         query |= {"trail": write_trail(work.trail), "step": str(work.step + 1)}
-    if work.scope in work.edits:
+    if work.lesson:
+        step, guess = work.lesson
+        query["lesson"] = str(step + 1) if guess is None else f"{step + 1}-{guess + 1}"
+    if work.scope in work.rows:
         query["edits"] = write_edits(work.edits[work.scope])
     return query | work.settings
 
@@ -95,7 +98,9 @@ def _number(text: str, most: int) -> int:
     return int(text)
 
 
-def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str], str] = full_name) -> list[str]:
+def apply_query(
+    work: Work, query: Mapping[str, str], model_name: Callable[[str], str] = full_name, page: str = ""
+) -> list[str]:
     """Take from the query all that makes sense, and say what did not."""
 
     def task(key: str) -> str:
@@ -106,6 +111,10 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
             raise InputError(f"'{text[:20]}' is neither true nor false.")
         work.bos[work.task] = text == "true"
 
+    def lesson(text: str) -> None:
+        step, _, guess = text.partition("-")
+        work.lesson = _number(step, MAX_STEPS) - 1, _number(guess, MAX_STEPS) - 1 if guess else None
+
     setters: dict[str, Callable[[str], None]] = {
         "model": lambda text: setattr(work, "model", model_name(text)),
         "task": lambda text: work.choose_task(task(text)),
@@ -113,9 +122,10 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
         "n": lambda text: setattr(work, "n", None if text == "auto" else _number(text, MAX_PAIRS)),
         "bos": bos,
         "head": lambda text: setattr(work, "head", Node(text[:40])),
-        "trail": lambda text: work.follow(read_trail(text)),
+        "trail": lambda text: work.visit(read_trail(text)),
         "step": lambda text: setattr(work, "step", _number(text, len(work.trail)) - 1),
-        "edits": lambda text: work.edits.update({work.scope: read_edits(text)}),
+        "edits": lambda text: work.set_edits(read_edits(text)),
+        "lesson": lesson,
     }
     work.settings = {key: query[key][:80] for key in SETTINGS if key in query}
     problems = []
@@ -129,6 +139,13 @@ def apply_query(work: Work, query: Mapping[str, str], model_name: Callable[[str]
             problems.append(f"The link's '{key}' was ignored. {error}")
     if work.other == work.task and not {"first", "second"} & work.settings.keys():
         work.other = (DEFAULT_TASK if work.task == DEFAULT_OTHER.key else DEFAULT_OTHER).key
-    if "task" in query and "bos" not in query:
-        work.bos.pop(work.task, None)  # Or the link would show other numbers than its sender saw.
+    if "task" in query:
+        # A whole view: what it leaves out was at its default, and the same must be shown here.
+        work.lesson = work.lesson if "lesson" in query else None
+        if "bos" not in query:
+            work.bos.pop(work.task, None)
+        if page == "intervention" and "edits" not in query:
+            work.rows.pop(work.scope, None)
+        if page == "patching" and "trail" not in query:
+            work.visit((Patch(),))
     return problems

@@ -1,71 +1,76 @@
-"""What the HTML report of a visitor's work holds."""
+"""The HTML report: figures just as they were on the screen, in one page with no scripts and no outside files."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
+from itertools import groupby
 
-from .. import figures
-from ..analysis.comparison import Comparison
-from ..analysis.intervention import default_edits
 from ..charts import render
-from ..errors import InputError
 from ..figures import Figure
-from ..results.driver import NotComputedError
-from ..study import Study
-from .work import Work
+
+TABLE_ROWS = 200
 
 
-def report(work: Work, study: Study, credit: str = "") -> str:
-    other = study.on(work.all_tasks.get(work.other, study.task))
-    both = list(dict.fromkeys((study, other)))
-    sections: dict[str, list[Callable[[], figures.Figure]]] = {
-        "The task": [partial(figures.scores, study), partial(figures.pairs, study.at_most(10))],
-        "Path patching": [
-            *(partial(make, study, patch) for patch in work.trail for make in (figures.effects, figures.ranking)),
-            partial(figures.circuit, study, work.trail),
-        ],
-        "Head roles": [partial(figures.head_roles, study)],
-    }
-    if work.head:
-        card = (figures.attention_to_positions, figures.attention_and_writing, figures.head_effects)
-        sections[f"Head {work.head}"] = [partial(make, one, work.head) for make in card for one in both]
-    if other != study:
-        views = (figures.union_circuit, figures.overlap_counts, figures.overlap_curve)
-        sections[f"Overlap with {other.task.title}"] = [partial(make, Comparison(study, other)) for make in views]
-    if edits := work.edits.get(work.scope, default_edits(study)):
-        results = (figures.edit_accuracy, figures.edit_control, figures.edit_cumulative)
-        sections[f"Intervention: {'; '.join(map(str, edits))}"] = [partial(make, study, edits) for make in results]
-    return to_report(f"{study.task.title} on {study.model.title}", sections, credit)
+@dataclass(frozen=True)
+class Entry:
+    """All that the report needs of a figure, as plain data, so that it is never computed again."""
+
+    section: str
+    sentence: str
+    caveats: tuple[str, ...]
+    note: str
+    code: str
+    # Its chart in Vega-Lite, or else its table's header and rows.
+    spec: str = ""
+    cells: tuple[tuple[str, ...], ...] = ()
+
+    @classmethod
+    def of(cls, figure: Figure, section: str) -> Entry:
+        table, note = figure.table, f"{figure.note} {figure.settings['model']}."
+        if table.empty or figure.chart is not None:
+            return cls(section, figure.sentence, figure.caveats, note, figure.code, "" if table.empty else figure.spec)
+        if len(table) > TABLE_ROWS:
+            note += f" The first {TABLE_ROWS} of {len(table):,} rows are shown."
+        rows = (tuple(map(_cell, row)) for row in table.head(TABLE_ROWS).itertuples(index=False))
+        return cls(section, figure.sentence, figure.caveats, note, figure.code, cells=(tuple(table.columns), *rows))
 
 
-def _section(make: Callable[[], Figure]) -> str:
+def _cell(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _figure(entry: Entry) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    rows = "".join(row(cells, "td" if number else "th") for number, cells in enumerate(entry.cells))
     try:
-        figure = make()
-    except NotComputedError:
-        return "<p class=note>One figure is left out, because it has not been computed. Open its page first.</p>"
-    except InputError as error:
-        return f"<p class=note>One figure is left out: {escape(str(error))}</p>"
-    body = figure.table.head(200).to_html(index=False, border=0) if figure.chart is None else render.svg(figure.spec)
-    cut = " The first 200 rows are shown." if figure.chart is None and len(figure.table) > 200 else ""
+        body = render.svg(entry.spec) if entry.spec else f"<table>{rows}</table>"
+    except (ValueError, TypeError):  # A pinned figure may come from a damaged file.
+        body = "<p class=caveat>Its chart is left out, because it cannot be drawn.</p>"
+    caveats = "".join(f"<p class=caveat>{escape(caveat)}</p>" for caveat in entry.caveats)
     return (
-        f"<figure><p>{escape(figure.sentence)}</p>{body}"
-        f"<p class=note>{escape(figure.settings['method'])}{cut} {escape(figure.settings['model'])}.</p>"
-        f"<details><summary>Python</summary><pre>{escape(figure.code)}</pre></details></figure>"
+        f"<figure><p>{escape(entry.sentence)}</p>{body}{caveats}<p class=note>{escape(entry.note)}</p>"
+        f"<details><summary>Python</summary><pre>{escape(entry.code)}</pre></details></figure>"
     )
 
 
-def to_report(title: str, sections: Mapping[str, Sequence[Callable[[], Figure]]], credit: str) -> str:
-    """One page with no scripts and no outside files."""
-    body = "".join(f"<h2>{escape(name)}</h2>{''.join(map(_section, figures))}" for name, figures in sections.items())
+def report(entries: Iterable[Entry], about: str, left_out: Sequence[str], credit: str) -> str:
+    entries = list(entries)
+    order = list(dict.fromkeys(entry.section for entry in entries))
+    sections = groupby(sorted(entries, key=lambda entry: order.index(entry.section)), key=lambda entry: entry.section)
+    body = "".join(f"<h2>{escape(name)}</h2>{''.join(map(_figure, listed))}" for name, listed in sections)
+    if left_out:
+        body += f"<h2>Left out</h2><ul>{''.join(f'<li>{escape(name)}</li>' for name in left_out)}</ul>"
     return f"""<!doctype html><html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{escape(title)}</title>
+<title>Circuit Reuse report</title>
 <style>
 body {{ font: 16px/1.5 sans-serif; max-width: 900px; margin: 2em auto; padding: 0 1em; background: white; color: #222 }}
 figure {{ margin: 0 0 2.5em }} svg {{ max-width: 100%; height: auto }} pre {{ white-space: pre-wrap }}
 td, th {{ padding: 2px 8px; text-align: left; font-size: 14px; white-space: pre-wrap }}
-.note, details {{ color: #666; font-size: 13px }}
+.note, details {{ color: #666; font-size: 13px }} .caveat {{ background: #fff6d6; padding: 6px 10px }}
 </style>
-<h1>{escape(title)}</h1>{body}<p class=note>Made with Circuit Reuse. {escape(credit)}</p></html>"""
+<h1>Circuit Reuse report</h1><p>{escape(about)}</p>{body}<p class=note>{escape(credit)}</p></html>"""

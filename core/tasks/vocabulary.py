@@ -27,6 +27,7 @@ class Vocabulary:
             self._tokenizer = Tokenizer.from_file(str(path))
         except Exception as error:  # tokenizers raises nothing narrower.
             raise InputError(f"The tokenizer of {model.title} cannot be read: {error}") from error
+        model.require_unchanged()
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self.size: int = self._tokenizer.get_vocab_size()
