@@ -118,7 +118,8 @@ EXAMPLES = {
         corrupted="After {name1} helped {name2} with the {thing1}, {name1} said thank you to",
         answer="{name1}",
         corrupted_answer="{name2}",
-        words="name: John, Mary, Tom, James, Dan, Paul, Sam, Alice, Mark, David\nthing: boxes, dishes, car, garden, essay",
+        words="name: John, Mary, Tom, James, Dan, Paul, Sam, Alice, Mark, David\n"
+        "thing: boxes, dishes, car, garden, essay",
     ),
     "Who owns it?": Template(
         clean="{name1} has the {thing1}. {name2} has the {thing2}. The {thing1} belongs to",
