@@ -12,6 +12,7 @@ def main() -> None:
         st.navigation(
             [
                 st.Page("pages/overview.py", title="Overview", default=True),
+                st.Page("pages/check.py", title="Quick Check"),
                 st.Page("pages/datasets.py", title="Datasets"),
                 st.Page("pages/patching.py", title="Path Patching"),
                 st.Page("pages/roles.py", title="Head Roles"),

@@ -9,7 +9,8 @@ from core.paper import presets
 from core.tasks.ioi import IOI, PLACES, THINGS
 from core.tasks.pairs import Task
 from core.tasks.template import EXAMPLES
-from core.tasks.tokenise import tokenise, tokenise_prompt
+from core.tasks.tokenise import tokenise
+from core.tasks.typed import prompt_task
 
 from .engine import from_nothing, loaded, to_logits
 from .timing import Rows, command, seconds
@@ -73,7 +74,7 @@ def features() -> Rows:
     slowest = max(seconds(lambda edit=edit: study.get(Evaluate((edit,)))) for edit in changed)  # type: ignore[misc]
     yield "… after a changed edit (slowest of 3)", f"{slowest:.2f} s", "1 s"
     prompt = "The teacher asked Nora to thank Felix, and then the teacher asked Nora to thank"
-    typed = seconds(lambda: heads.attention_pattern(study, tokenise_prompt(study.model, prompt), "9.3"))
+    typed = seconds(lambda: heads.attention_pattern(study, tokenise(study.model, prompt_task(prompt)), "9.3"))
     yield "A typed prompt's attention", f"{typed:.2f} s", "1 s"
     yield "Every head's role on 100 IOI pairs", f"{from_nothing(study.on(IOI), roles.roles):.0f} s"
     del study

@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "open_study": "api",
+    "open_prompt": "api",
     "make_task": "api",
     "read_task": "api",
     "open_work": "api",
@@ -12,7 +13,9 @@ _HOMES = {
     "InputError": "errors",
     "Edit": "measurements",
     "Patch": "measurements",
+    "TokenMap": "measurements",
     "Evaluate": "measurements",
+    "Pair": "tasks.pairs",
     "Template": "tasks.template",
     "Comparison": "analysis.comparison",
 }

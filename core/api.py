@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from .analysis import check
 from .paper.presets import CATALOGUE
 from .results.lab import Lab, LocalLab
 from .sharing.work import Work
@@ -19,6 +20,7 @@ from .tasks.files import pairs_from_records, pairs_from_table, read_pairs
 from .tasks.own import own_task
 from .tasks.pairs import Pair, Task
 from .tasks.text_files import read_bytes
+from .tasks.typed import Typed
 
 Columns = str | Mapping[str, str] | None
 Spelling = str | Mapping[str, str] | None
@@ -50,6 +52,17 @@ def open_study(
     return Study(lab, lab.model(str(model)), task, n, seed, tuple(only), sample, catalogue=CATALOGUE)
 
 
+def open_prompt(
+    model: str | Path, prompt: str, twin: str = "", answer: str = "", twin_answer: str = "", *, lab: Lab | None = None
+) -> Study:
+    """One prompt, or a pair whose answers are by default what the model predicts for each."""
+    lab = lab or _shared_lab()
+    info = lab.model(str(model))
+    if not twin:
+        return check.prompt_study(lab, info, prompt)
+    return check.pair_study(lab, info, Typed(prompt, twin, answer, twin_answer))
+
+
 def make_task(
     pairs: pd.DataFrame | Iterable[Mapping[str, Any] | Pair],
     title: str = "My task",
@@ -57,10 +70,14 @@ def make_task(
     skip_bad_rows: bool = False,
     columns: Columns = None,
     spelling: Spelling = None,
+    answers: bool = True,
 ) -> Task:
-    """A task from a table, from dictionaries, or from a template's pairs."""
-    read = pairs_from_table(pairs, columns) if isinstance(pairs, pd.DataFrame) else pairs_from_records(pairs, columns)
-    return own_task(title, read, bos, skip_bad_rows, spelling)
+    """A task from a table, from dictionaries, or from a template's pairs. With no `answers`, its metric is KL."""
+    if isinstance(pairs, pd.DataFrame):
+        read = pairs_from_table(pairs, columns, answers)
+    else:
+        read = pairs_from_records(pairs, columns, answers)
+    return own_task(title, read, bos, skip_bad_rows, spelling, answers=answers)
 
 
 def read_task(
@@ -69,10 +86,11 @@ def read_task(
     skip_bad_rows: bool = False,
     columns: Columns = None,
     spelling: Spelling = None,
+    answers: bool = True,
 ) -> Task:
     """A task from a file of pairs, or from two lists of [prompt, answer]."""
-    pairs = read_pairs([(Path(path).name, read_bytes(path)) for path in paths], columns)
-    return own_task(Path(paths[0]).stem, pairs, bos, skip_bad_rows, spelling)
+    pairs = read_pairs([(Path(path).name, read_bytes(path)) for path in paths], columns, answers)
+    return own_task(Path(paths[0]).stem, pairs, bos, skip_bad_rows, spelling, answers=answers)
 
 
 def open_work(path: str | Path) -> Work:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from .errors import InputError
 from .graph import Node
 from .measurements import Edit, Measurement, Patch, Request, Result
+from .measurements.metrics import require_answers
 from .models import ModelInfo
 from .results.lab import Lab
 from .tasks.dataset import Dataset
@@ -105,6 +106,8 @@ class Study:
 
     def request(self, measurement: Measurement) -> Request:
         dataset = self.dataset
+        if measurement.needs_answers:
+            require_answers(dataset)
         if self.n is None and (self.task.built_in or self.sample):
             usual = measurement.usual_pairs
             shipped = self.lab.store.shipped_count(Request(measurement.checked(dataset.first(usual)), dataset))

@@ -13,7 +13,9 @@ from ui.studies import current_study
 def main() -> None:
     study, work = current_study(), visitor.work()
     edits = edit_editor.draw(study)
-    view, tab = settings.tabs("result", ["Accuracy", "Fixed and broken", "Downstream", "Search for a repair"])
+    view, tab = settings.tabs(
+        "result", ["Accuracy", "Fixed and broken", "Downstream", edit_editor.BACKUPS_TAB, "Search for a repair"]
+    )
 
     with tab:
         if view == "Search for a repair":
@@ -44,6 +46,8 @@ def main() -> None:
                     show(figures.edit_control, study, edits)
                 if study.preset.edits and work.n is None:
                     show(figures.preset_accuracies, study)
+        elif view == edit_editor.BACKUPS_TAB and edits:
+            show(figures.who_makes_up, study, edits)
         elif view == "Fixed and broken" and edits:
             show(figures.changed_pairs, study, edits)
         elif edits and jobs.need(figures.edit_cumulative, study, edits) is not None:

@@ -1,10 +1,17 @@
-"""Path Patching: a map of effects for each step of a trail."""
+"""Path Patching: a map of effects for each step of a trail, and token maps."""
+
+from dataclasses import replace
+from typing import Any, get_args
 
 import streamlit as st
 
 from core import figures
 from core.analysis import tracing, trails
-from ui import jobs, settings, trail, visitor
+from core.analysis.token_maps import SUBJECTS
+from core.measurements import TokenMap
+from core.measurements.kinds import MapOf
+from core.study import Study
+from ui import cells, jobs, patching_options, settings, trail, visitor, widgets
 from ui.show import draw, show
 from ui.studies import chosen_head, current_study
 
@@ -19,16 +26,48 @@ To go a step back, click heads and ask what feeds their **q** (what they look fo
 
 
 def main() -> None:
-    study, work = current_study(), visitor.work()
-    with st.container(gap="xsmall"):
+    study = current_study()
+    controls = st.container(gap="xsmall")
+    with controls:
         top_row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+    with top_row:
+        name, view, store = settings.setting("view", ["Heads", "Tokens"])
+        widgets.one_of(
+            st.segmented_control, "View", ["Heads", "Tokens"], name, view, store, label_visibility="collapsed"
+        )
+    if view == "Tokens":
+        with top_row:
+            of = settings.choose(
+                "Map of", "of", get_args(MapOf), format_func=SUBJECTS.get, label_visibility="collapsed", width=200
+            )
+            options = patching_options.draw(study)
+        _tokens(study, TokenMap(of, **options))  # type: ignore[arg-type]
+        return
+    with controls:
         trail.presets(study, top_row)
         with top_row:
             explain = settings.toggle("What is path patching?", "explain")
-        trail.steps(study)
+        with trail.steps(study):
+            options = patching_options.draw(study)
         trail.next_step(study)
+    _heads(study, options, explain)
+
+
+def _tokens(study: Study, asked: TokenMap) -> None:
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        is_drawn = cells.draw_map(study, asked)
+    with right:
+        if is_drawn and (cell := cells.chosen(study)) and cell[0] == asked:
+            show(figures.behind_cell, study, *cell)
+        elif is_drawn:
+            st.caption("Click a cell to see the heads behind it.")
+
+
+def _heads(study: Study, options: dict[str, Any], explain: bool) -> None:
+    work = visitor.work()
     explanation = st.container()
-    step, selected = work.trail[work.step], work.selection
+    step, selected = replace(work.trail[work.step], **options), work.selection
 
     # While pairs are still being computed, the figures show those that are finished.
     with st.container():  # Keeps its place when the progress bar goes, so that the figures are not drawn twice.
@@ -43,7 +82,9 @@ def main() -> None:
                 draw(ranking, toggles=True, is_partial=not complete)
         with right:
             traced = jobs.ready(tracing.trace, study) if len(work.trail) > 1 else None
-            if traced and traced.trail == work.trail:
+            if options:
+                st.caption("The circuit is drawn for noising with the task's own metric, and no edits.")
+            elif traced and traced.trail == work.trail:
                 show(figures.traced_circuit, study, selected=selected or None)
             elif complete:
                 show(figures.circuit, study, work.trail, selected=selected or None)
@@ -55,7 +96,7 @@ def main() -> None:
             words.markdown(EXPLANATION)
             with example:
                 sender = selected[-1] if selected else chosen_head(study, trails.leading_head(shown, step))
-                show(figures.one_pair, shown, step, sender)
+                show(figures.one_pair, shown, work.trail[work.step], sender)
 
 
 if __name__ == "__main__":

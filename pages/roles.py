@@ -48,6 +48,7 @@ def main() -> None:
             "All tasks",
             "Quick check",
             "Through the layers",
+            "MLPs",
         ],
     )
 
@@ -70,6 +71,8 @@ def main() -> None:
             show(figures.head_accounts, study)
         elif view == "Quick check":
             card.quick_check(study, head)
+        elif view == "MLPs":
+            card.of_mlp(study)
         elif view == "All tasks":
             show(figures.head_across_tasks, study, head)
         elif view == "Through the layers":
@@ -100,7 +103,7 @@ def main() -> None:
                     show(lower, one, head, at)
                 else:
                     show(figures.promoted_tokens, one, head)
-    if view != "All tasks":
+    if view not in ("All tasks", "MLPs"):
         with controls, st.container():
             card.answer(studies, head)
 

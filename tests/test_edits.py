@@ -27,6 +27,9 @@ EDITS = [
     Edit("mean", "0.2,1.3", at="S2"),
     Edit("mean", "0.2,2.3", at="ALL", strength=0.5),
     Edit("corrupted", "0.0,1.0,1.1"),
+    Edit("zero", "mlp1,1.0"),
+    Edit("mean", "mlp0,mlp2", at="ALL"),
+    Edit("corrupted", "mlp0", at="S2", strength=0.5),
     Edit("corrupted", "0.0,1.0,1.1", at="ALL"),
 ]
 
@@ -77,7 +80,7 @@ def test_strength_zero_changes_nothing(tiny, edit):
         (lambda: Edit("corrupted", "1.1", at="S1"), "nothing new"),
         (lambda: Edit("zero", "2.1", at="S2"), "never read"),
         (lambda: Edit("zero", "5.1"), "has no 5.1"),
-        (lambda: Edit("zero", "mlp1"), "is an MLP"),
+        (lambda: Edit("block", "mlp1", "IO"), "is an MLP"),
         (lambda: Edit("zero", "1.1", strength=float("nan")), "from 0 to 1"),
         (lambda: Edit("force", "1.1"), "Name the positions"),
     ],

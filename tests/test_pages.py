@@ -26,6 +26,7 @@ from .browser import ROOT
 TABS = {
     "datasets": ("data", ["Pairs", "Errors", "Table"]),
     "patching": ("explain", ["true"]),
+    "check": ("circuitsvis", ["false", "true"]),
     "roles": (
         "card",
         [
@@ -37,6 +38,7 @@ TABS = {
             "Quick check",
             "Through the layers",
             "Heads that matter",
+            "MLPs",
         ],
     ),
     "overlap": ("compare", ["Circuit", "Trust", "Roles", "Causal tests", "All tasks", "Scale"]),

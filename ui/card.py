@@ -1,24 +1,23 @@
-"""The parts of a head's card that are not plain figures: the verdict and the quick check."""
+"""The parts of a card that are not plain figures: the verdict, the quick check, and the choice of an MLP."""
 
 from __future__ import annotations
 
 from functools import partial
 
-import numpy as np
 import streamlit as st
-from jaxtyping import Float
 
-from core.analysis import accounts, heads, roles
-from core.charts.prompts import attention_html
+from core import figures
+from core.analysis import accounts, heads, mlps, roles
 from core.figures.glossary import terms_in
 from core.figures.roles import compare_roles
+from core.graph import Node
 from core.study import Study
 from core.tasks.pairs import MAX_CHARACTERS
-from core.tasks.tokenise import tokenise_prompt
+from core.tasks.typed import prompt_task
 
-from . import jobs, settings, visitor, widgets
+from . import attention, jobs, settings, visitor, widgets
 from .links import with_cards
-from .show import not_a_figure
+from .show import not_a_figure, show
 from .text import literal, meanings
 
 
@@ -44,15 +43,6 @@ def verdict(study: Study, head: str) -> None:
         st.caption(f"{can}n = {len(study.at_most(heads.CARD_PAIRS).dataset):,} pairs.")
 
 
-def _attention(study: Study, prompt: str | int, head: str) -> tuple[list[str], Float[np.ndarray, "query key"]]:
-    dataset = (
-        tokenise_prompt(study.model, prompt, study.task.bos)
-        if isinstance(prompt, str)
-        else study.whole.dataset.select([prompt])
-    )
-    return heads.attention_pattern(study, dataset, head)
-
-
 def quick_check(study: Study, head: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         # Not in the URL: a link never carries a visitor's text.
@@ -68,11 +58,17 @@ def quick_check(study: Study, head: str) -> None:
         )
         dataset = study.whole.dataset
         index = settings.pair_index("Or pick a pair", dataset, disabled=bool(typed.strip()))
-    if found := jobs.need(_attention, study, typed if typed.strip() else index, head, urgent=True):
-        source = "your prompt" if typed.strip() else f"pair {dataset.pairs[index].row}"
-        st.caption(
-            f"The attention of {head} over {len(found[0])} tokens of {source}. "
-            "Hover over a token to see where it looks; click it to hold it."
-        )
-        not_a_figure(f"the attention of {head} on {source}")
-        st.iframe(attention_html(*found, head), alt=f"Attention of head {head}")
+    if typed.strip():
+        attention.draw(Study(study.lab, study.model, prompt_task(typed, study.task.bos)), head)
+    else:
+        attention.draw(study.whole, head, index)
+
+
+def of_mlp(study: Study) -> None:
+    names = [node for node in study.model.graph.nodes if not node.is_head]
+    if not (leading := jobs.need(mlps.leading, study)):
+        return
+    name, mlp, store = settings.setting("mlp", names, Node(leading))
+    widgets.one_of(st.selectbox, "MLP", names, name, mlp, store, width=120)
+    if show(figures.neurons, study, mlp):
+        show(figures.mlp_tokens, study, mlp)

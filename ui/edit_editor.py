@@ -9,7 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from core.analysis import intervention
+from core.analysis import backups, intervention
 from core.errors import InputError
 from core.figures import glossary
 from core.measurements.edits import ATTENTION_KINDS, Edit
@@ -17,9 +17,10 @@ from core.sharing.work import MAX_STEPS, EditRow
 from core.study import Study
 from core.tasks.dataset import EVERYWHERE, WRONG
 
-from . import visitor, widgets
+from . import jobs, visitor, widgets
 from .text import literal, meanings
 
+BACKUPS_TAB = "Who makes up for it"
 KINDS = {
     "force": "Force attention",
     "block": "Block attention",
@@ -30,13 +31,17 @@ KINDS = {
 _MEANINGS = {
     "Force": "make the heads attend only to the chosen positions",
     "Block": "stop them attending there",
-    "Ablate": "replace their output with zero, its mean, or its value on the corrupted prompt",
+    "Ablate": "replace the output of heads or MLPs with zero, its mean, or its value on the corrupted prompt",
 }
 
 
 def _rows(study: Study) -> tuple[EditRow, ...]:
     usual = tuple(map(EditRow.of, intervention.default_edits(study)))
     return visitor.work().rows.get((study.model.name, study.task.key), usual)
+
+
+def finished(study: Study) -> tuple[Edit, ...]:
+    return visitor.work().edits.get((study.model.name, study.task.key), intervention.default_edits(study))
 
 
 def _alter(study: Study, change: Callable[[list[EditRow]], object]) -> None:
@@ -68,9 +73,8 @@ def _row(study: Study, index: int, row: EditRow) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall"):
         widgets.one_of(st.selectbox, "Edit", list(KINDS), *field("kind"), format_func=KINDS.get, width=165, **labels)
         typed: dict[str, Any] = {"accept_new_options": True, "filter_mode": "prefix", **labels}
-        widgets.several_of(
-            "Heads", study.model.graph.heads, *field("heads"), placeholder="Type or paste heads", **typed
-        )
+        parts = study.model.graph.heads if row.kind in ATTENTION_KINDS else study.model.graph.nodes
+        widgets.several_of("Heads", parts, *field("heads"), placeholder="Type or paste heads", **typed)
         if row.kind in ATTENTION_KINDS:
             widgets.several_of("To", names, *field("to"), width=175, **typed)
         widgets.one_of(
@@ -101,8 +105,19 @@ def _add(study: Study) -> None:
     _alter(study, lambda rows: rows.append(EditRow("force" if to else "zero", (head,) if head else (), to)))
 
 
+def _ablate_if_wanted(study: Study) -> None:
+    me = visitor.current()
+    if me.wants_ablation == study and (edits := jobs.need(backups.leading_ablation, study)):
+        me.wants_ablation = None
+        with visitor.acting(by_visitor=False):
+            use(edits)
+            me.work.settings = me.work.settings | {"result": BACKUPS_TAB}
+
+
 def draw(study: Study) -> tuple[Edit, ...]:
     """Returns the edits, or none while one is unfinished."""
+    with st.container():
+        _ablate_if_wanted(study)
     rows, presets = _rows(study), study.preset.edits
     with st.container(horizontal=True, vertical_alignment="center"):
         if presets:
@@ -118,6 +133,8 @@ def draw(study: Study) -> tuple[Edit, ...]:
                 width=260,
             )
         widgets.counted_button("Add an edit", partial(_add, study), disabled=len(rows) >= MAX_STEPS)
+        ask = partial(setattr, visitor.current(), "wants_ablation", study)
+        widgets.counted_button("Ablate the top three heads", ask, help="See which others make up for them.")
         st.caption(
             "Change what heads attend to or write, and see what the model predicts.",
             help=meanings(_MEANINGS | glossary.positions(study.task)),

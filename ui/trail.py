@@ -13,7 +13,7 @@ from core.analysis.sweep import describe
 from core.figures.mentions import mention
 from core.graph import HEAD_INPUTS
 from core.study import Study
-from core.tasks.dataset import DIFF, END
+from core.tasks.dataset import DIFF, END, EVERYWHERE
 
 from . import jobs, visitor, widgets
 from .links import with_cards
@@ -81,14 +81,15 @@ def _remove_step() -> None:
 
 
 def _positions(study: Study, current: str) -> list[str]:
-    return list(dict.fromkeys([*study.dataset.single_positions, current]))
+    return list(dict.fromkeys([*study.dataset.single_positions, EVERYWHERE, current]))
 
 
-def steps(study: Study) -> None:
+def steps(study: Study) -> DeltaGenerator:
+    """Returns its row."""
     work = visitor.work()
     step = work.trail[work.step]
     labels = [literal(f"{number}. {describe(one, study.dataset)}") for number, one in enumerate(work.trail, start=1)]
-    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    with (row := st.container(horizontal=True, vertical_alignment="center", gap="xsmall")):
         st.caption("Trail", width="content")
 
         def walk(label: str) -> None:
@@ -113,6 +114,7 @@ def steps(study: Study) -> None:
             )
         if work.step:
             st.button("Remove step", type="tertiary", on_click=visitor.on_click(_remove_step))
+    return row
 
 
 def _next_position(study: Study) -> str:

@@ -16,7 +16,7 @@ import streamlit as st
 from cachetools import LRUCache
 
 from core.errors import InputError
-from core.graph import Node
+from core.measurements import TokenMap
 from core.results.worker import Job, Wanted
 from core.sharing import link
 from core.sharing.history import History, losses
@@ -78,10 +78,15 @@ class Visitor:
     actions: LRUCache[str, Callable[..., object]] = field(default_factory=lambda: LRUCache(200))
     # Text that was still being typed when the last session ended, by its box.
     typing: dict[str, str] = field(default_factory=dict)
-    # What has been asked for and is not there yet: the form's task, a preset trail, searches for a repair.
+    # What has been asked for and is not there yet: the form's task, a preset trail or edit, searches for a repair.
     wants_draft: bool = False
     wanted_trail: tuple[Study, int | str] | None = None
+    wants_ablation: Study | None = None
     searches: set[Study] = field(default_factory=set)
+    # Each for the one prompt in view: the clicked cell of a map, the parts that are off, and attention's last row.
+    cells: dict[Study, tuple[TokenMap, int, str]] = field(default_factory=dict)
+    switched_off: dict[Study, tuple[str, ...]] = field(default_factory=dict)
+    last_rows: dict[tuple[Study, int], int] = field(default_factory=dict)
     # The input and position of the next step of the trail.
     next_input: str = "q"
     next_positions: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -142,7 +147,4 @@ def go_to(page: str, query: Mapping[str, str] | None = None) -> None:
 
 
 def open_card(component: str, model: str | None = None) -> None:
-    if Node(component).is_head:
-        go_to("roles", link.card_query(work(), model or work().model, component))
-    else:
-        current().toasts.append(f"{Node(component)} is an MLP. Only attention heads have cards.")
+    go_to("roles", link.card_query(work(), model or work().model, component))

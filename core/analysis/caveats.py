@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..measurements import Edit, Evaluate, Patch, Result
+from ..measurements import Edit, Evaluate, Result
+from ..measurements.kinds import Patching
 from ..study import Study
 from ..tasks.dataset import END, EVERYWHERE, RIGHT, WRONG, Dataset, TokenPair
+from ..tasks.pairs import KL
 from . import stats
 from .words import plural
 
@@ -32,34 +34,40 @@ def collect(basis: Iterable[object]) -> list[str]:
     basis = list(basis)
     scored = {(r.dataset.model, r.dataset.task): r for r in reversed(basis) if isinstance(r, Result) and _has_scores(r)}
     for study in basis:
-        if isinstance(study, Study) and (study.model, study.task) not in scored:
+        if isinstance(study, Study) and (study.model, study.task) not in scored and study.task.metric != KL:
             is_usual = study.task.built_in and study.n is None
             scored[study.model, study.task] = (study if is_usual else study.at_most(JUDGED_PAIRS)).get(Evaluate())
     found = [caveat for result in scored.values() for caveat in of_scores(result)]
+    varied = (r for r in basis if isinstance(r, Result) and isinstance(r.measurement, Patching) and not _has_scores(r))
+    found += [caveat for result in varied for caveat in _of_gap(result) if caveat.partition(": ")[0] not in str(found)]
     edits = [edit for edit in basis if isinstance(edit, Edit)]
     told = any(is_told_the_answer(edit, result.dataset) for edit in edits for result in scored.values())
     return [*found, TOLD] if told else found
 
 
 def _has_scores(result: Result) -> bool:
-    return isinstance(result.measurement, Patch) or result.measurement == Evaluate()
+    """Whether it holds the task's own metric, on the unedited model."""
+    if isinstance(asked := result.measurement, Patching):
+        return not (asked.metric or asked.edits or result.dataset.task.metric == KL)
+    return asked == Evaluate()
+
+
+def _scores(result: Result) -> list[np.ndarray]:
+    names = ("clean", "corrupted") if isinstance(result.measurement, Patching) else ("metric", "corrupted_metric")
+    return [result[name] for name in names]
 
 
 def of_scores(result: Result) -> Iterator[str]:
     """Each caveat says what is wrong, and after a colon the evidence."""
-    dataset = result.dataset
-    names = ("clean", "corrupted") if isinstance(result.measurement, Patch) else ("metric", "corrupted_metric")
-    clean, corrupted = (result[name] for name in names)
-    score, gap = stats.mean(clean, dataset.prompt_units), stats.mean(clean - corrupted, dataset.units)
+    dataset, (clean, corrupted) = result.dataset, _scores(result)
+    score, is_single = (
+        stats.mean(clean, dataset.prompt_units),
+        np.isnan(stats.mean(clean - corrupted, dataset.units).low),
+    )
     model, task, metric = dataset.model.title, dataset.task.title, dataset.task.metric
     preference, pairs = 100 * np.mean(clean > 0), plural(len(result), "pair")
     if dataset.doubt:
         yield dataset.doubt
-    if is_single := np.isnan(gap.low):
-        yield (
-            f"{task} has too few independent pairs for an interval: nothing here is known to hold beyond "
-            f"{'this pair' if len(result) == 1 else 'these prompts'}."
-        )
     if score.value <= 0 or preference < LEAST_PREFERENCE or (score.includes_zero and not is_single):
         is_sure = score.high < 0 or stats.draws(dataset.units) >= JUDGED_PAIRS / 2
         verdict = f"{model} cannot do {task}" if is_sure else f"These pairs do not show that {model} can do {task}"
@@ -67,7 +75,20 @@ def of_scores(result: Result) -> Iterator[str]:
             f"{verdict}: on {pairs} its {metric} is {score:.2f}, and it prefers the answer on {preference:.0f}%. "
             "What follows need not be a mechanism for the task."
         )
-    subject, size = f"The gap between the clean and corrupted runs of {task}", f"it is {gap:.3g} on {pairs}"
+    yield from _of_gap(result)
+
+
+def _of_gap(result: Result) -> Iterator[str]:
+    (clean, corrupted), task, asked = _scores(result), result.dataset.task.title, result.measurement
+    gap = stats.mean(clean - corrupted, result.dataset.units)
+    if is_single := np.isnan(gap.low):
+        yield (
+            f"{task} has too few independent pairs for an interval: nothing here is known to hold beyond "
+            f"{'this pair' if len(result) == 1 else 'these prompts'}."
+        )
+    metric = f" in {asked.metric}" if isinstance(asked, Patching) and asked.metric else ""
+    subject = f"The gap{metric} between the {'edited ' if asked.all_edits else ''}clean and corrupted runs of {task}"
+    size = f"it is {gap:.3g} on {plural(len(result), 'pair')}"
     if abs(gap.value) < SMALLEST_GAP:
         yield f"{subject} is zero: {size}. That is too small to divide by, so effects are raw changes."
     elif gap.value < 0 and (is_single or not gap.includes_zero):

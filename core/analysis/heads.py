@@ -16,6 +16,7 @@ from ..study import Study
 from ..tasks.dataset import DIFF, END, RIGHT, WRONG, Dataset, TokenPair
 from . import stats
 from .accuracy import ESTIMATE
+from .words import token_list
 
 CARD_PAIRS = 100
 PROMOTION_PAIRS = 5
@@ -125,9 +126,7 @@ def promoted_tokens(study: Study, head: str) -> pd.DataFrame:
     result = study.at_most(CARD_PAIRS).at_most(PROMOTION_PAIRS).get(Promote())
     dataset = result.dataset
     lists = {
-        verb: [
-            " · ".join(token.strip() or repr(token) for token in tokens.tolist()) for tokens in result.of(name, head)
-        ]
+        verb: list(map(token_list, result.of(name, head)))
         for verb, name in (("promotes", "promoted"), ("demotes", "demoted"))
     }
     return pd.DataFrame({"answer": [dataset.answers(pair.right) for pair in dataset.pairs], **lists})

@@ -74,12 +74,15 @@ def stand_ins(model: ModelInfo, heads: Sequence[Node], avoid: Collection[str], d
     """For each head a different random one from its layer, outside `avoid`, or from the nearest layer with one left."""
     rng = random.Random(f"{draw} {' '.join(heads)}")
     free = [head for head in model.graph.heads if head not in avoid]
-    if len(free) < len(heads):
-        raise InputError(f"There are too few other heads for a random set of {len(heads)}.")
     rng.shuffle(free)
+    mlps = [node for node in model.graph.nodes if not node.is_head and node not in avoid]
+    free += rng.sample(mlps, len(mlps))
     chosen = {}
     for head in heads:
-        chosen[head] = min(free, key=lambda other: abs(other.layer - head.layer))
+        if not (alike := [other for other in free if other.is_head == head.is_head]):
+            raise InputError(f"There are too few other heads or MLPs for a random set of {len(heads)}.")
+        # A layer has one MLP, so any other stands in for it.
+        chosen[head] = min(alike, key=lambda other: abs(other.layer - head.layer) * head.is_head)
         free.remove(chosen[head])
     return chosen
 
@@ -162,7 +165,7 @@ class Downstream:
         """Each unedited head's change in attribution, beside how much it helped before: minus its effect."""
         gain = (attribution.of_heads(self.after) - attribution.of_heads(self.before)).mean(0)
         table = pd.DataFrame({"help": -self.sweep.heads["effect"], "gain": gain})
-        return table.drop(self.edited).reset_index()
+        return table.drop(self.edited, errors="ignore").reset_index()
 
     @property
     def correlation(self) -> float:

@@ -1,8 +1,9 @@
-"""One path-patching result as effects with intervals."""
+"""Patching results as effects with intervals."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from jaxtyping import Float
 
 from ..graph import Node
 from ..measurements import Patch, Result
+from ..measurements.kinds import Patching
+from ..measurements.metrics import METRICS
 from ..tasks.dataset import END, Dataset
 from . import stats
 from .caveats import SMALLEST_GAP
@@ -20,8 +23,11 @@ from .words import plural
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
-    """Effect = 100 x mean(patched - clean) / mean(clean - corrupted). Negative means that the sender helps."""
+class Effects:
+    """Effect = 100 x mean(patched - unpatched) / mean(clean - corrupted).
+
+    A part that helps has a negative effect in noising, and a positive one in denoising.
+    """
 
     result: Result
 
@@ -29,9 +35,13 @@ class Sweep:
         return len(self.result)
 
     @property
-    def patch(self) -> Patch:
-        assert isinstance(self.result.measurement, Patch)
-        return self.result.measurement
+    def options(self) -> Patching:
+        asked = self.result.measurement
+        return asked if isinstance(asked, Patching) else Patching(metric="logit difference")
+
+    @property
+    def metric(self) -> str:
+        return self.options.metric or self.result.dataset.task.metric
 
     @cached_property
     def gap(self) -> stats.Estimate:
@@ -43,8 +53,37 @@ class Sweep:
 
     @property
     def unit(self) -> str:
-        metric = self.result.dataset.task.metric
-        return f"% of the {metric}" if self.in_percent else f"raw change in {metric}"
+        return f"% of the {self.metric}" if self.in_percent else f"raw change in {self.metric}"
+
+    @property
+    def title(self) -> str:
+        return "Effect (%)" if self.in_percent else "Raw change"
+
+    @property
+    def helpful_sign(self) -> str:
+        return "positive" if self.options.denoise else "negative"
+
+    def amount(self, effect: float) -> str:
+        return f"{effect:+.1f}%" if self.in_percent else f"{effect:+.2g}"
+
+    @property
+    def meaning(self) -> str:
+        """What 100% stands for."""
+        verb = "+100% restores" if self.options.denoise else "-100% is"
+        return f"{verb} {METRICS[self.metric]}." if self.in_percent else ""
+
+    @cached_property
+    def denominators(self) -> Float[np.ndarray, " pair"]:
+        return (self.result["clean"] - self.result["corrupted"]) / 100 if self.in_percent else np.ones(len(self))
+
+
+class Sweep(Effects):
+    """Path patching: an effect for each sender."""
+
+    @property
+    def patch(self) -> Patch:
+        assert isinstance(self.result.measurement, Patch)
+        return self.result.measurement
 
     @cached_property
     def changes(self) -> Float[np.ndarray, "pair node"]:
@@ -52,13 +91,10 @@ class Sweep:
         graph, stored = self.result.dataset.model.graph, self.result["change"]
         changes = np.full((len(self), len(graph.nodes)), np.nan, dtype=np.float32)
         changes[:, : stored.shape[1]] = stored
-        if self.patch.to_logits and all(p.find(self.patch.position) != p.find(END) for p in self.result.dataset.pairs):
+        pairs = self.result.dataset.pairs
+        if self.patch.to_logits and all(p.find(END)[0] not in p.find(self.patch.position) for p in pairs):
             changes[:, graph.head_span(graph.layers - 1).start :] = np.nan
         return changes
-
-    @cached_property
-    def denominators(self) -> Float[np.ndarray, " pair"]:
-        return (self.result["clean"] - self.result["corrupted"]) / 100 if self.in_percent else np.ones(len(self))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -77,9 +113,10 @@ class Sweep:
     def estimate(self, component: str) -> stats.Estimate:
         return stats.Estimate(*self.table.loc[[component], ["effect", "low", "high"]].to_numpy()[0].tolist())
 
-    def ranking(self, count: int, mlps: bool = True) -> pd.DataFrame:
+    def ranking(self, count: int, mlps: bool = True, among: Sequence[Node] | None = None) -> pd.DataFrame:
         """The senders with the largest effects, of either sign."""
         table = (self.table if mlps else self.heads).dropna(subset="effect")
+        table = table if among is None else table[table.index.isin(among)]
         return table.sort_values("effect", key=np.abs, ascending=False, kind="stable").head(count)
 
     def most_helpful(self, count: int, from_layer: int = 0) -> list[Node]:

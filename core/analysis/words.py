@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def plural(count: int, noun: str) -> str:
@@ -12,6 +12,15 @@ def plural(count: int, noun: str) -> str:
 def listed(names: Sequence[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def quoted(token: str) -> str:
+    """A token in running text. One that is only white space is spelled out."""
+    return f"“{token.strip() or repr(str(token))[1:-1]}”"
+
+
+def token_list(tokens: Iterable[str]) -> str:
+    return " · ".join(token.strip() or repr(str(token)) for token in tokens)
 
 
 def sentences(*parts: str | None) -> str:

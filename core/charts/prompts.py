@@ -21,6 +21,10 @@ _COLUMN = "display:inline-flex;flex-direction:column;align-items:center;gap:2px;
 _TOKEN = "white-space:pre;padding:0 3px;border-radius:3px"
 _LABEL = "font-size:10px;line-height:1.15;font-weight:600;text-align:center"
 SHOWN_ANSWERS = 4
+WHOLE_SENTENCE = 40
+NOTICED = 0.04
+# Past this, circuitsvis holds up the browser for seconds.
+CIRCUITSVIS_TOKENS = 64
 
 
 def _visible(token: str) -> str:
@@ -63,6 +67,21 @@ def alignment_html(dataset: Dataset, pair: TokenPair) -> str:
         return f"→ {' '.join(islice(shown, SHOWN_ANSWERS))}{more}"
 
     return f"<div>{''.join(columns)}{_column(scored(pair.right, BLUE), scored(pair.wrong, ORANGE))}</div>"
+
+
+def looked_at_html(tokens: Sequence[str], attention: Float[np.ndarray, " token"]) -> str:
+    """The sentence, shaded by attention. In a long one, stretches that get none are left out."""
+    is_near = np.convolve(attention >= NOTICED, np.ones(5), "full")[2:-2] > 0
+    is_near[-3:] = True
+    pieces = []
+    for is_shown, indices in groupby(range(len(tokens)), key=lambda i: len(tokens) <= WHOLE_SENTENCE or is_near[i]):
+        shaded = (
+            f'<span title="token {i}: {attention[i]:.0%}" style="white-space:pre-wrap;border-radius:3px;'
+            f'background:rgba(31,127,196,{0.8 * attention[i]:.2f})">{escape(tokens[i]).replace(chr(10), "↵")}</span>'
+            for i in indices
+        )
+        pieces.append("".join(shaded) if is_shown else " …")
+    return f"<div>{''.join(pieces)}</div>"
 
 
 @cache

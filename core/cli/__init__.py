@@ -11,10 +11,14 @@ from ..errors import InputError
 from .output import as_json, warn
 from .parser import build_parser
 
+_HOMES = dict.fromkeys(("app", "download", "precompute"), ".hosting") | dict.fromkeys(
+    ("map", "neurons", "check"), ".tokens"
+)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
-    commands = import_module(".hosting" if args.command in ("app", "download", "precompute") else ".analyses", __name__)
+    commands = import_module(_HOMES.get(args.command, ".analyses"), __name__)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
     try:

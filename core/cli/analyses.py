@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis import accounts, accuracy, caveats, intervention, tracing
+from ..analysis import accounts, accuracy, backups, caveats, intervention, tracing
 from ..analysis import repair as repairs
 from ..analysis import roles as rules
 from ..analysis.comparison import Comparison, Source
@@ -28,7 +28,7 @@ from ..sharing import link
 from ..tasks.columns import to_record
 from ..tasks.tokenise import text_pairs
 from ..tasks.vocabulary import vocabulary_of
-from .data import lab_for, named_task, study_for, study_of
+from .data import lab_for, named_task, patching_options, study_for, study_of
 from .output import Output, as_text
 
 
@@ -65,7 +65,7 @@ def pairs(args: Namespace) -> Output:
 
 
 def patch(args: Namespace) -> Output:
-    lab, step = lab_for(args), Patch(args.receivers, args.position, args.hold)
+    lab, step = lab_for(args), Patch(args.receivers, args.position, args.hold, **patching_options(args))
     study = study_for(args, lab)
     started = time.perf_counter()
     sweep = Sweep(study.get(step))
@@ -77,13 +77,14 @@ def patch(args: Namespace) -> Output:
         "intervals": dict(zip(table.index, table[["low", "high"]].to_numpy().tolist(), strict=True)),
         "intervals_over": study.task.population,
         "clear": list(table.index[table["clear"]]),
-        "caveats": caveats.collect([sweep.result]),
+        "caveats": caveats.collect([sweep.result, study, *step.edits]),
+        "meaning": sweep.meaning,
         "unit": sweep.unit,
         "gap": sweep.gap.value,
         "seconds": seconds,
     }
     top = sweep.ranking(max(1, args.top)).reset_index()[["component", "effect", "low", "high", "clear"]]
-    heading = f"Effect on {sweep.target} ({sweep.unit}; negative helps; 95% intervals)"
+    heading = f"Effect on {sweep.target} ({sweep.unit}; {sweep.helpful_sign} helps; 95% intervals)"
     heading += f", {plural(len(sweep), 'pair')}, {seconds:.1f} s"
     return data, f"{heading}\n{as_text(top, 2 if sweep.in_percent else 5)}"
 
@@ -158,6 +159,12 @@ def intervene(args: Namespace) -> Output:
     if args.control:
         data["control"] = intervention.control(study, edits)
         lines.append(as_text(data["control"]))
+    if args.backups:
+        data["backups"] = backups.backups(study, tuple(edits)).table.head(10).reset_index()
+        lines += [
+            "help to the logits (% of the unedited gap)",
+            as_text(data["backups"].drop(columns=["layer", "head"])),
+        ]
     return data, "\n".join(lines)
 
 

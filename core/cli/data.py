@@ -5,17 +5,20 @@ from __future__ import annotations
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..api import open_study, open_work, read_task
 from ..errors import InputError
+from ..measurements.metrics import read_metric
 from ..results.lab import LocalLab
 from ..results.runner import ACTIVATION_BYTES
+from ..sharing.link import read_edits
 from ..study import Study
 from ..tasks import TASKS, task_named
 from ..tasks.answers import ANY_ENDING
 from ..tasks.columns import ColumnsError
 from ..tasks.own import own_task
-from ..tasks.pairs import Task
+from ..tasks.pairs import KL, Task
 from ..tasks.problems import BadRowsError
 from ..tasks.spelling import ForeignIdsError, read_spelling
 from ..tasks.template import read_template
@@ -30,6 +33,11 @@ def lab_for(args: Namespace) -> LocalLab:
     return LocalLab(not args.no_cache, args.device, args.float32, activation_bytes)
 
 
+def patching_options(args: Namespace) -> dict[str, Any]:
+    edits = tuple(edit for spec in args.edit for edit in read_edits(spec))
+    return {"metric": args.metric, "denoise": args.denoise, "edits": edits}
+
+
 def _spelling(args: Namespace) -> dict[str, str]:
     return {ending or ANY_ENDING: how for ending, _, how in (given.rpartition("=") for given in args.spelling)}
 
@@ -38,6 +46,8 @@ def _file_task(paths: list[str], args: Namespace) -> Task:
     try:
         return read_task(*paths, skip_bad_rows=args.skip_bad_rows, columns=args.columns, spelling=_spelling(args))
     except ColumnsError as error:
+        if read_metric(getattr(args, "metric", None)) == KL:
+            return read_task(*paths, skip_bad_rows=args.skip_bad_rows, columns=args.columns, answers=False)
         raise InputError(f"{error}\nName them with --columns, as in --columns answer=COLUMN.") from error
 
 

@@ -31,6 +31,10 @@ def _add_model(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--skip-bad-rows", action="store_true", help="go on without rows that cannot be used")
     parser.add_argument("--work", metavar="FILE", help="saved work, whose tasks can then be named by their titles")
+    _add_computing(parser)
+
+
+def _add_computing(parser: ArgumentParser) -> None:
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write stored results")
     parser.add_argument("--float32", action="store_true", help="never use bfloat16; implies --no-cache")
     _add_device(parser)
@@ -47,6 +51,16 @@ def _add_data(parser: ArgumentParser) -> None:
     )
     source.add_argument("--template", metavar="FILE", help="a TOML file with a template and word lists")
     _add_model(parser)
+
+
+def _add_patching(parser: ArgumentParser) -> None:
+    parser.add_argument("--denoise", action="store_true", help="run the corrupted prompt with clean values")
+    parser.add_argument(
+        "--metric",
+        help="logit-difference, probability, log-probability, probability-difference, or kl, which needs no answers "
+        "(default: the task's own)",
+    )
+    parser.add_argument("--edit", action="append", default=[], help="an edit that holds in every run, as in zero:9.9")
 
 
 def build_parser() -> ArgumentParser:
@@ -77,7 +91,7 @@ def build_parser() -> ArgumentParser:
 
     patch = command("patch", "path patching from every head and MLP")
     patch.add_argument("--receivers", default="logits", help="logits, or a list such as 15.14.q,16.15.q,mlp17")
-    patch.add_argument("--position", default="END", help="a name such as END or DIFF, or a token's number")
+    patch.add_argument("--position", default="END", help="a name such as END or DIFF, a token's number, or ALL")
     held = patch.add_mutually_exclusive_group()
     held.add_argument(
         "--freeze-mlps",
@@ -91,6 +105,24 @@ def build_parser() -> ArgumentParser:
         "--total-effect", dest="hold", action="store_const", const="nothing", help="hold nothing: activation patching"
     )
     patch.add_argument("--top", type=int, default=15, help="rows in the table")
+    _add_patching(patch)
+
+    token_map = command("map", "the effect of each layer at each token")
+    token_map.add_argument("--of", choices=["resid", "attention", "mlp"], default="resid")
+    token_map.add_argument(
+        "--positions", default="", help="as in S2,END (default: every token, or the named ones if lengths differ)"
+    )
+    _add_patching(token_map)
+
+    neurons = command("neurons", "an MLP's top neurons, and the tokens that they move")
+    neurons.add_argument("--mlp", help="such as mlp10 (default: the one with the largest effect)")
+
+    check = command("check", "predictions by layer for one prompt; with a twin, its token map and top heads", False)
+    check.add_argument("prompt")
+    check.add_argument("twin", nargs="?", default="")
+    check.add_argument("--answers", nargs=2, default=("", ""), metavar="ANSWER", help="default: what each predicts")
+    check.add_argument("--model", default="gpt2-medium", help="a Hugging Face name or a folder (default: gpt2-medium)")
+    _add_computing(check)
 
     roles = command("roles", "the heads with a clear role, or one head's evidence")
     roles.add_argument("--head", help="such as 19.1")
@@ -98,7 +130,7 @@ def build_parser() -> ArgumentParser:
     intervene = command("intervene", "accuracy before and after edits to heads")
     intervene.add_argument("--force", metavar="HEADS", help="force their attention onto --to")
     intervene.add_argument("--block", metavar="HEADS", help="block their attention to --to")
-    intervene.add_argument("--ablate", metavar="HEADS", help="replace their output")
+    intervene.add_argument("--ablate", metavar="HEADS", help="replace the output of heads or MLPs")
     intervene.add_argument("--to", default="", metavar="POSITIONS")
     intervene.add_argument("--with", dest="replacement", choices=["zero", "mean", "corrupted"], default="zero")
     intervene.add_argument("--at", default="END", help="END, another position, or ALL")
@@ -106,6 +138,7 @@ def build_parser() -> ArgumentParser:
     intervene.add_argument("--renormalise", action="store_true", help="after blocking")
     intervene.add_argument("--edit", action="append", default=[], help="one more edit, as in force:12.3,19.1:WRONG:END")
     intervene.add_argument("--control", action="store_true", help="also edit random heads of the same layers")
+    intervene.add_argument("--backups", action="store_true", help="also rank the parts that make up for the edits")
 
     overlap = command("overlap", "how much two tasks' circuits share", data=False)
     _add_model(overlap)

@@ -1,23 +1,27 @@
-"""Pairs as padded tensors, their cached keys and values, and their metric."""
+"""Pairs as padded tensors, with their edits and their cached keys and values."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
 from functools import cached_property
+from operator import methodcaller
 
 import torch
 from cachetools import LRUCache
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from ..measurements.edits import Edit
 from ..tasks.dataset import TokenPair
+from ..tasks.twin import Twin, twin_of
+from .editor import OUTPUTS, Editor, Means, Placed
 from .forward import KeysValues, Pass, Stream, Trace, Window
-from .prefixes import keys_and_values, pad_left
+from .prefixes import edited_keys_and_values, keys_and_values, pad_left
+from .scoring import Scorer, answer_direction
 from .weights import Weights
 
 PrefixCache = MutableMapping[tuple[int, ...], KeysValues]
-# Logits over the whole vocabulary are made for this many rows at a time.
-LOGIT_ROWS = 128
 
 
 def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int], tokens: int) -> Iterator[list[int]]:
@@ -37,8 +41,17 @@ def group(pairs: Sequence[TokenPair], kind: Callable[[TokenPair], int], tokens: 
 
 
 class Batch:
-    def __init__(self, weights: Weights, pairs: Sequence[TokenPair], cache: PrefixCache, float32: bool = False) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        pairs: Sequence[TokenPair],
+        cache: PrefixCache,
+        float32: bool = False,
+        edits: Sequence[Edit] = (),
+        means: Means | None = None,
+    ) -> None:
         self.weights, self.pairs, self._cache, self._float32 = weights, pairs, cache, float32
+        self.edits, self.means = edits, means or {}
         self.clean, self.padding = pad_left([pair.clean for pair in pairs], weights.device)
         self.width = self.clean.shape[1]
 
@@ -60,21 +73,70 @@ class Batch:
             mask[row, columns] = 1
         return mask.to(self.weights.device)
 
+    def edited(self, edits: Sequence[Edit]) -> Batch:
+        return Batch(self.weights, self.pairs, self._cache, self._float32, edits, self.means)
+
+    @cached_property
+    def editor(self) -> Editor | None:
+        if not self.edits:
+            return None
+        edited = [column for edit in self.edits for columns in self.columns(edit.queries) for column in columns]
+        start = min(edited, default=self.width - 1)
+        corrupted = self._unedited_corrupted(start) if any(edit.kind == "corrupted" for edit in self.edits) else {}
+        return Editor(list(map(self._place, self.edits)), self.means, start, corrupted)
+
+    def _place(self, edit: Edit) -> Placed:
+        def slots(pair: TokenPair) -> Sequence[int]:
+            if edit.kind != "mean":
+                return [0] * len(pair.clean)
+            if isinstance(pair, Twin):
+                return [slots(pair.original)[partner] for partner in pair.partners]
+            return self.means[edit.at][0].slots[pair.key]
+
+        parts = defaultdict(list)
+        for node in edit.heads:
+            parts[node.layer].append(node.head)
+        # Before DIFF the corrupted run still undoes what another edit has changed there.
+        strength = self.mask(edit.queries if edit.to else methodcaller("find", edit.at)) * edit.strength
+        keys = self.mask(edit.keys)[:, None, None, None]
+        return Placed(edit, dict(parts), strength, keys, self.padded(list(map(slots, self.pairs)))[:, None])
+
+    @property
+    def first_edited(self) -> int:
+        """The first column that differs from the unedited run, or else END."""
+        return self.editor.start if self.editor else self.width - 1
+
     def window(self, start: int) -> Window:
-        return Window(self.weights, self.padding, start, self.width, self._prefixes if start else (), self._float32)
+        prefixes = self._edited_prefixes if start > self.first_edited else self._prefixes if start else ()
+        return Window(self.weights, self.padding, start, self.width, prefixes, self._float32, self.editor)
+
+    @cached_property
+    def _edited_prefixes(self) -> list[KeysValues]:
+        return edited_keys_and_values(self.window(self.first_edited), self.clean)
 
     def run_corrupted(self, columns: Sequence[int] = (), record: Collection[str] = ()) -> tuple[Stream, Trace]:
         """The corrupted prompts' last stream, and activations at the partners of these columns of the clean ones."""
-        tokens, padding = pad_left([pair.corrupted for pair in self.pairs], self.weights.device)
-        rows = list(zip(self.pairs, self.padding, padding, strict=True))
+        twins = list(map(twin_of, self.pairs))
+        other = Batch(self.weights, twins, self._cache, self._float32, self.edits, self.means)
+        rows = list(zip(self.pairs, self.padding, other.padding, strict=True))
         partners = [[own + pair.partners[max(column - pad, 0)] for column in columns] for pair, pad, own in rows]
-        # Before DIFF the corrupted run is the clean one, so it can start there.
-        start = min(min([own + pair.diff, *found]) for (pair, _, own), found in zip(rows, partners, strict=True))
-        window = Window(self.weights, padding, start, tokens.shape[1], self._prefixes if start else (), self._float32)
+        # Before DIFF and the edits, the corrupted run is the clean one, so it can start there.
+        starts = (min([own + pair.diff, *found]) for (pair, _, own), found in zip(rows, partners, strict=True))
+        start = min(other.first_edited, *starts)
+        prefixes = self._prefixes if start else ()
+        window = Window(self.weights, other.padding, start, other.width, prefixes, self._float32, other.editor)
         run = Pass(window, record=record)
-        final = run.run(tokens)
+        final = run.run(other.clean)
         index = torch.tensor(partners, dtype=torch.long, device=self.weights.device)[:, None, :, None] - start
         return final, {key: kept.take_along_dim(index, 2) for key, kept in run.trace.items() if key[1] in record}
+
+    def _unedited_corrupted(self, start: int) -> Trace:
+        """What an edit takes from the corrupted run, from this column on. For twins, that is their own run."""
+        if not isinstance(self.pairs[0], Twin):
+            return self.edited(()).run_corrupted(range(start, self.width), OUTPUTS)[1]
+        run = Pass(self.edited(()).window(start), record=OUTPUTS)
+        run.run(self.clean)
+        return run.trace
 
     @cached_property
     def _prefixes(self) -> list[KeysValues]:
@@ -99,33 +161,10 @@ class Batch:
 
     @cached_property
     def direction(self) -> Float[Tensor, "pair d"]:
-        """Reads the mean logit of the right answers minus that of the wrong ones."""
-        rows = self.weights.unembed.weight
-        return torch.stack([rows[list(pair.right)].mean(0) - rows[list(pair.wrong)].mean(0) for pair in self.pairs])
+        return answer_direction(self.weights, self.pairs)
 
     def logits(self, final: Stream) -> Float[Tensor, "pair vocabulary"]:
         return self.weights.unembed(self.weights.final_norm(final[:, 0, -1]))
 
-    def scorer(self, base: Stream) -> Callable[[Stream], Float[Tensor, "pair variant"]]:
-        """The task's metric, for final residual streams that are variants of `base`."""
-        norm, unembed = self.weights.final_norm, self.weights.unembed
-        if self.pairs[0].metric == "logit difference":
-            return lambda final: (norm(final[:, :, -1]) * self.direction[:, None]).sum(-1)
-
-        base_x, base_logits = norm(base[:, :, -1]), self.logits(base)
-        signs = torch.zeros_like(base_logits)
-        for row, pair in enumerate(self.pairs):
-            signs[row, list(pair.right)] += 1
-            signs[row, list(pair.wrong)] -= 1
-
-        def probability_difference(final: Stream) -> Float[Tensor, "pair variant"]:
-            if final is base:
-                return (base_logits.softmax(-1) * signs).sum(-1, keepdim=True)
-            moves = (norm(final[:, :, -1]) - base_x).split(max(1, LOGIT_ROWS // len(self.pairs)), dim=1)
-            logits = (unembed.change(move).add_(base_logits[:, None]) for move in moves)
-            return torch.cat([part.softmax(-1).mul_(signs[:, None]).sum(-1) for part in logits], dim=1)
-
-        return probability_difference
-
     def metric(self, final: Stream) -> Float[Tensor, " pair"]:
-        return self.scorer(final)(final)[:, 0]
+        return Scorer(self.weights, self.pairs, final)(final)[:, 0]

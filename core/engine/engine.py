@@ -15,7 +15,10 @@ from ..measurements import (
     Continue,
     Evaluate,
     ForceEach,
+    Lens,
     Measurement,
+    Neurons,
+    NeuronTokens,
     Observe,
     Patch,
     Patterns,
@@ -24,15 +27,21 @@ from ..measurements import (
     Request,
     Routes,
     Rows,
+    TokenMap,
     join_rows,
 )
-from ..tasks.dataset import TokenPair
+from ..measurements.kinds import Patching
+from ..tasks.dataset import EVERYWHERE, TokenPair
 from ..tasks.means import MeanPlan, plan_means
+from ..tasks.twin import twin_of
 from ..tasks.vocabulary import vocabulary_of
 from . import reading
 from .batch import Batch, PrefixCache, group
 from .budget import release_free_memory
-from .editing import Means, force_each, sum_heads
+from .editing import force_each, sum_outputs
+from .editor import Means
+from .mapping import token_map
+from .neurons import neuron_tokens, neurons
 from .patching import path_patch
 from .probing import probe
 from .routes import try_routes
@@ -46,7 +55,7 @@ class Engine:
     def __init__(self, weights: Weights, cache_bytes: int) -> None:
         self.weights = weights
         self.activations: PrefixCache = LRUCache(cache_bytes, getsizeof=lambda tensor: tensor.nbytes)
-        self._means: LRUCache[tuple[str, str], tuple[MeanPlan, Tensor]] = LRUCache(4)
+        self._means: LRUCache[tuple[str, str], tuple[MeanPlan, dict[tuple[int, str], Tensor]]] = LRUCache(4)
         self._text = vocabulary_of(weights.info).text
 
     def measure(self, request: Request, pairs: Sequence[TokenPair]) -> Generator[None, None, Rows]:
@@ -69,39 +78,49 @@ class Engine:
 
     def _measure_in_batches(self, request: Request, pairs: Sequence[TokenPair]) -> Generator[None, None, Rows]:
         measurement = request.measurement
+        if isinstance(measurement, Patching) and measurement.denoise:
+            pairs = list(map(twin_of, pairs))
 
         def kind(pair: TokenPair) -> int:
             if isinstance(measurement, Patch | Routes | Observe):
-                return len(pair.clean) - pair.find(measurement.position)[0]
+                position = measurement.position
+                return len(pair.clean) - (pair.diff if position == EVERYWHERE else pair.find(position)[0])
             return len(pair.clean) if isinstance(measurement, Patterns) else 0
 
-        means = yield from self._head_means(request)
+        means = yield from self._mean_outputs(request)
         float32 = len(request.dataset) < BFLOAT16_PAIRS
         parts, order = [], []
         for indices in group(pairs, kind, self.weights.budget.batch_tokens):
-            arrays = yield from self._measure(measurement, self._batch(pairs, indices, float32), means)
+            chosen = [pairs[index] for index in indices]
+            batch = Batch(self.weights, chosen, self.activations, float32, measurement.all_edits, means)
+            arrays = yield from self._measure(measurement, batch)
             parts.append({name: a.cpu().numpy() if isinstance(a, Tensor) else a for name, a in arrays.items()})
             order += indices
             yield
         return {name: array[np.argsort(order)] for name, array in join_rows(parts).items()}
 
-    def _batch(self, pairs: Sequence[TokenPair], indices: list[int], float32: bool = False) -> Batch:
-        return Batch(self.weights, [pairs[index] for index in indices], self.activations, float32)
-
-    def _measure(self, measurement: Measurement, batch: Batch, means: Means) -> Generator[None, None, reading.Arrays]:
+    def _measure(self, measurement: Measurement, batch: Batch) -> Generator[None, None, reading.Arrays]:
         match measurement:
             case Patch():
                 return dict((yield from path_patch(batch, measurement)))
+            case TokenMap():
+                return dict((yield from token_map(batch, measurement)))
+            case Lens():
+                return reading.lens(batch, self._text)
+            case Neurons():
+                return neurons(batch, measurement, self._text)
+            case NeuronTokens():
+                return neuron_tokens(batch, measurement, self._text)
             case Routes():
                 return dict((yield from try_routes(batch, measurement)))
             case ForceEach():
                 return dict((yield from force_each(batch, measurement)))
             case Evaluate():
-                return reading.evaluate(batch, measurement.edits, means, self._text)
+                return reading.evaluate(batch, self._text)
             case Continue():
                 return reading.continue_prompts(batch, self._text)
             case Attribute():
-                return reading.attribute(batch, measurement.edits, means)
+                return reading.attribute(batch)
             case Observe():
                 return reading.observe(batch, measurement.position)
             case Patterns():
@@ -112,14 +131,16 @@ class Engine:
                 return dict(probe(batch))
         raise TypeError(f"The engine cannot measure {measurement!r}.")
 
-    def _head_means(self, request: Request) -> Generator[None, None, Means]:
+    def _mean_outputs(self, request: Request) -> Generator[None, None, Means]:
         dataset, means = request.dataset, {}
         for position in request.measurement.mean_positions:
             if (dataset.key, position) not in self._means:
-                plan, total = plan_means(dataset, position), torch.zeros(())
+                plan = plan_means(dataset, position)
+                total: dict[tuple[int, str], Tensor] = {}
                 for indices in group(dataset.pairs, lambda _: 0, self.weights.budget.batch_tokens):
-                    total = total + sum_heads(self._batch(dataset.pairs, indices), plan)
+                    batch = Batch(self.weights, [dataset.pairs[index] for index in indices], self.activations)
+                    total = {key: total.get(key, 0) + sums for key, sums in sum_outputs(batch, plan).items()}
                     yield
-                self._means[dataset.key, position] = plan, total / len(dataset)
+                self._means[dataset.key, position] = plan, {key: sums / len(dataset) for key, sums in total.items()}
             means[position] = self._means[dataset.key, position]
         return means

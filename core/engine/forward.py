@@ -11,23 +11,22 @@ the same, and it stays accurate in bfloat16. Subclasses intervene by overriding 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from .editor import Editor, Pattern, PerHead, Stream
 from .weights import Weights
 
-Stream = Float[Tensor, "pair variant token d"]
-PerHead = Float[Tensor, "pair variant token head d_head"]
-Pattern = Float[Tensor, "pair head variant query key"]
 KeysValues = Float[Tensor, "layer 2 kv_head token d_head"]
-# Recorded activations by layer and name: `resid` entering the layer, and each product's `q`, `q_in`, ...
+# Recorded activations by layer and name: `resid` entering the layer, each product's `q`, `q_in`, ..., and `mlp`,
+# which is `down` after any edit.
 Trace = dict[tuple[int, str], Stream]
 EVERYTHING = frozenset(
-    {"resid", *(name + end for name in ("q", "k", "v", "o", "gate", "up", "down") for end in ("", "_in"))}
+    {"resid", "mlp", *(name + end for name in ("q", "k", "v", "o", "gate", "up", "down") for end in ("", "_in"))}
 )
 
 
@@ -41,6 +40,12 @@ class Window:
     stop: int
     prefixes: Sequence[KeysValues] = ()
     float32: bool = False
+    editor: Editor | None = None
+
+    def rows(self, rows: list[int]) -> Window:
+        """For some of the batch's pairs."""
+        padding, prefixes = [self.padding[row] for row in rows], [self.prefixes[row] for row in rows if self.prefixes]
+        return replace(self, padding=padding, prefixes=prefixes, editor=self.editor and self.editor.rows(rows))
 
     @cached_property
     def indices(self) -> Int[Tensor, "pair token"]:
@@ -112,9 +117,13 @@ class Pass:
         resid, self._untouched_until = self.baseline[0, "resid"][:, :0], entries[0]
         for layer in range(entries[0], (final_layer if last_layer is None else last_layer) + 1):
             if joining := entries.count(layer):
-                resid = torch.cat([resid, self.baseline[layer, "resid"].expand(-1, joining, -1, -1)], dim=1)
+                resid = torch.cat([resid, self.joining(layer, joining)], dim=1)
             resid = self.block(layer, resid, end_only and layer == final_layer)
         return resid
+
+    def joining(self, layer: int, count: int) -> Stream:
+        assert self.baseline is not None
+        return self.baseline[layer, "resid"].expand(-1, count, -1, -1)
 
     def block(self, layer: int, resid: Stream, end_only: bool = False) -> Stream:
         """One layer. With `end_only`, other tokens give their keys and values and are dropped."""
@@ -159,7 +168,11 @@ class Pass:
             hidden = self.weights.activation(self.project(layer, "gate", x)).mul_(self.project(layer, "up", x))
         else:
             hidden = self.weights.activation(self.project(layer, "up", x))
-        return self.project(layer, "down", hidden)
+        output = self.project(layer, "down", hidden)
+        if editor := self.window.editor:
+            output = editor.mlp(layer, output, self.window.stop)
+        self._keep(layer, "mlp", output)
+        return output
 
     def project(self, layer: int, name: str, x: Stream) -> Stream:
         linear = self.weights.blocks[layer].linears[name]
@@ -177,10 +190,10 @@ class Pass:
         return y
 
     def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
-        return pattern
+        return self.window.editor.pattern(layer, pattern, self.window.stop) if self.window.editor else pattern
 
     def on_heads(self, layer: int, z: PerHead) -> PerHead:
-        return z
+        return self.window.editor.heads(layer, z, self.window.stop) if self.window.editor else z
 
     def _keep(self, layer: int, name: str, activation: Stream) -> None:
         if name in self.record:

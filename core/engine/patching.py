@@ -6,6 +6,7 @@
 3. Run the clean prompt with only those inputs overwritten, and score it.          (`_ReceiverPass`)
 
 Each sender is one variant of the forward pass, and joins it at the first layer that it can change.
+With the position ALL, p is every token from DIFF on.
 """
 
 from __future__ import annotations
@@ -15,13 +16,13 @@ from collections.abc import Generator
 from dataclasses import replace
 
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
-from ..graph import Graph
 from ..measurements import Patch
+from ..tasks.dataset import EVERYWHERE
 from .batch import Batch
-from .forward import EVERYTHING, Pass, PerHead, Stream, Trace, Window, variant_tiles
+from .contrast import Contrast
+from .forward import Pass, PerHead, Stream, Trace, Window, variant_tiles
 from .weights import Weights
 
 # Receivers by layer and input (q, k, v or mlp): the heads among them.
@@ -32,55 +33,30 @@ Received = dict[tuple[int, str], Tensor]
 
 def path_patch(batch: Batch, patch: Patch) -> Generator[None, None, dict[str, Tensor]]:
     """The pairs must have p equally far from END. Yields between runs and tiles of senders, to let other work run."""
-    weights = batch.weights
-    column = batch.column_of(patch.position)
-    window = batch.window(column)
-    clean = Pass(window, record=EVERYTHING)
+    weights, is_everywhere = batch.weights, patch.position == EVERYWHERE
+    start = batch.pairs[0].diff + batch.padding[0] if is_everywhere else batch.column_of(patch.position)
+    span = batch.width - start if is_everywhere else 1
     yield
-    clean_final = clean.run(batch.clean)
-    corrupted_final, corrupted = batch.run_corrupted([column], ("o_in", "down"))
+    contrast = Contrast(batch, patch, range(start, start + span), ("o_in", "mlp"))
     yield
-    changes = _sender_changes(weights, clean.trace, corrupted)
-    del corrupted
+    window, clean, sites = contrast.window, contrast.base, _sites(weights, patch)
+    moves = {key: corrupted - clean[key][:, :, :span] for key, corrupted in contrast.other.items()}
 
-    sites = _sites(weights, patch)
-    score = batch.scorer(clean_final)
-    clean_metric = score(clean_final)
     # Receivers read at p, so step 2 needs no later token; the logits are read at END.
-    sender_window, sender_trace = window, clean.trace
+    sender_window, sender_trace = window, clean
     if sites:
-        sender_window = replace(window, stop=column + 1)
-        sender_trace = {key: activation[:, :, :1] for key, activation in clean.trace.items()}
+        sender_window = replace(window, stop=start + span)
+        sender_trace = {key: activation[:, :, :span] for key, activation in clean.items()}
 
     patched = []
     for senders in variant_tiles(len(patch.senders(weights.info.graph)), window):
-        step_2 = _SenderPass(sender_window, sender_trace, patch, sites, senders, changes)
+        step_2 = _SenderPass(sender_window, sender_trace, patch, sites, senders, moves)
         final = step_2.sweep()
         if sites:
-            final = _ReceiverPass(window, clean.trace, sites, step_2.received).sweep()
-        patched.append(score(final))
+            final = _ReceiverPass(window, clean, sites, step_2.received, span).sweep()
+        patched.append(contrast.score(final))
         yield
-    corrupted_metric, change = batch.metric(corrupted_final), torch.cat(patched, dim=1) - clean_metric
-    if weights.bfloat16 and not window.float32:
-        change = _trim(change, clean_metric - corrupted_metric[:, None])
-    return {"clean": clean_metric[:, 0], "corrupted": corrupted_metric, "change": change}
-
-
-def _trim(change: Float[Tensor, "pair sender"], gap: Float[Tensor, "pair 1"]) -> Float[Tensor, "pair sender"]:
-    """Drop digits below 0.003% of the pair's gap. After bfloat16 they are noise, and half of the stored size."""
-    step = torch.exp2(gap.abs().clamp(min=1e-6).log2().floor() - 14)
-    return (change / step).round() * step + 0.0
-
-
-def _sender_changes(weights: Weights, clean: Trace, corrupted: Trace) -> Float[Tensor, "pair sender d"]:
-    """What taking each sender from the corrupted run adds to the residual stream at p, where both traces start."""
-
-    def moved(layer: int, name: str) -> Tensor:
-        return corrupted[layer, name][:, 0, 0] - clean[layer, name][:, 0, 0]
-
-    layers = range(len(weights.blocks))
-    heads = [weights.head_outputs(layer, moved(layer, "o_in").unflatten(-1, (weights.heads, -1))) for layer in layers]
-    return torch.cat(Graph.interleave(heads, [moved(layer, "down")[:, None] for layer in layers]), dim=1)
+    return contrast.arrays(torch.cat(patched, dim=1) - contrast.base_metric)
 
 
 def _sites(weights: Weights, patch: Patch) -> Sites:
@@ -95,6 +71,7 @@ class _SenderPass(Pass):
 
     A part that is held does not run at all: it gives its recorded clean output. So with heads held, a change travels
     only along the residual stream and through MLPs. `received` collects what each receiver then reads at p.
+    `moves` has how far each layer's `o_in` and `mlp` are from the corrupted run's at p.
     """
 
     baseline: Trace
@@ -106,10 +83,10 @@ class _SenderPass(Pass):
         patch: Patch,
         sites: Sites,
         senders: range,
-        changes: Float[Tensor, "pair sender d"],
+        moves: Trace,
     ) -> None:
         super().__init__(window, clean)
-        self.hold, self.sites, self.senders, self.changes = patch.hold, sites, senders, changes
+        self.hold, self.sites, self.senders, self.moves = patch.hold, sites, senders, moves
         self.graph = self.weights.info.graph
         self.last_layer = max((layer for layer, _ in sites), default=len(self.weights.blocks) - 1)
         self.received: Received = {}
@@ -123,17 +100,21 @@ class _SenderPass(Pass):
         if reaching and (names := [name for name in "qkv" if (layer, name) in self.sites]):
             x = self.weights.blocks[layer].attention_norm(resid[:, :reaching])
             for name in names:
-                self.received[layer, name] = self.heads_of(layer, name, x)[:, :, 0, self.sites[layer, name]]
+                self.received[layer, name] = self.heads_of(layer, name, x)[:, :, :, self.sites[layer, name]]
         output = super().attention(layer, resid, end_only) if self.hold == "nothing" else self._held(layer, "o", resid)
-        return self._swap(output, own)
+        if self._count(own.stop) > reaching:
+            moved = self.moves[layer, "o_in"][:, 0].unflatten(-1, (self.weights.heads, -1))
+            self._swap(output, own, self.weights.head_outputs(layer, moved).transpose(1, 2))
+        return output
 
     def mlp(self, layer: int, resid: Stream) -> Stream:
         own = self.graph.mlp_span(layer)
         if (layer, "mlp") in self.sites and (reaching := self._count(own.start)):
-            self.received[layer, "mlp"] = resid[:, :reaching, 0]
+            self.received[layer, "mlp"] = resid[:, :reaching]
         unread = bool(self.sites) and layer == self.last_layer
-        output = self._held(layer, "down", resid) if self.hold == "all" or unread else super().mlp(layer, resid)
-        return self._swap(output, own)
+        output = self._held(layer, "mlp", resid) if self.hold == "all" or unread else super().mlp(layer, resid)
+        self._swap(output, own, self.moves[layer, "mlp"])
+        return output
 
     def _count(self, stop: int) -> int:
         """How many of this tile's senders come before sender number `stop`."""
@@ -142,11 +123,11 @@ class _SenderPass(Pass):
     def _held(self, layer: int, name: str, like: Stream) -> Stream:
         return self.baseline[layer, name].expand_as(like).clone()
 
-    def _swap(self, output: Stream, senders: range) -> Stream:
-        """Give these senders their corrupted output, each in its own variant."""
+    def _swap(self, output: Stream, senders: range, changes: Stream) -> None:
+        """Give these senders their corrupted output, each in its own variant. `changes` has a variant for each."""
         start, stop = self._count(senders.start), self._count(senders.stop)
-        output[:, start:stop, 0] += self.changes[:, self.senders.start + start : self.senders.start + stop]
-        return output
+        first = self.senders.start + start - senders.start
+        output[:, start:stop, : changes.shape[2]] += changes[:, first : first + stop - start]
 
 
 class _ReceiverPass(Pass):
@@ -158,9 +139,9 @@ class _ReceiverPass(Pass):
 
     baseline: Trace
 
-    def __init__(self, window: Window, clean: Trace, sites: Sites, received: Received) -> None:
+    def __init__(self, window: Window, clean: Trace, sites: Sites, received: Received, span: int) -> None:
         super().__init__(window, clean)
-        self.sites, self.received = sites, received
+        self.sites, self.received, self.span = sites, received, span
 
     def sweep(self) -> Stream:
         entries: list[int] = []
@@ -172,8 +153,8 @@ class _ReceiverPass(Pass):
         inputs = super().heads_of(layer, name, x)
         if (layer, name) in self.sites:
             heads = self.sites[layer, name]
-            clean = self.baseline[layer, name].unflatten(-1, inputs.shape[-2:])[:, :, 0, heads]
-            inputs[:, :, 0, heads] = self._read(layer, name, clean, inputs.shape[1])
+            clean = self.baseline[layer, name].unflatten(-1, inputs.shape[-2:])[:, :, : self.span, heads]
+            inputs[:, :, : self.span, heads] = self._read(layer, name, clean, inputs.shape[1])
         return inputs
 
     def mlp(self, layer: int, resid: Stream) -> Stream:
@@ -181,7 +162,7 @@ class _ReceiverPass(Pass):
             clean = self.baseline[layer, "resid"]
             clean = clean if self.weights.info.parallel_blocks else clean + self.baseline[layer, "o"]
             resid = resid.clone()
-            resid[:, :, 0] = self._read(layer, "mlp", clean[:, :, 0], resid.shape[1])
+            resid[:, :, : self.span] = self._read(layer, "mlp", clean[:, :, : self.span], resid.shape[1])
         return super().mlp(layer, resid)
 
     def _read(self, layer: int, name: str, clean: Tensor, variants: int) -> Tensor:

@@ -29,6 +29,29 @@ def keys_and_values(weights: Weights, prompts: Sequence[tuple[int, ...]]) -> lis
     return run.found
 
 
+class _KeepingPass(Pass):
+    kept: list[Tensor]
+
+    def keys_values(self, layer: int, x: Stream) -> tuple[PerHead, PerHead]:
+        both = super().keys_values(layer, x)
+        self.kept.append(torch.stack(both)[:, :, 0])
+        return both
+
+
+def edited_keys_and_values(window: Window, tokens: Int[Tensor, "pair column"]) -> list[KeysValues]:
+    """The window's own prefixes, continued through the window, where its edits act."""
+    run = _KeepingPass(window)
+    run.kept = []
+    run.run(tokens)
+    found = torch.stack(run.kept).permute(2, 0, 1, 4, 3, 5)
+    return [
+        torch.cat([window.prefixes[row][..., : window.start - padding, :], found[row]], dim=-2)
+        if padding < window.start
+        else found[row][..., padding - window.start :, :]
+        for row, padding in enumerate(window.padding)
+    ]
+
+
 class _PrefixPass(Pass):
     """Prompts that start alike have the same activations there, so only one of them is multiplied. Padding is not."""
 

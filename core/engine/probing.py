@@ -9,9 +9,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ..tasks.dataset import RIGHT, WRONG, TokenPair
-from .batch import LOGIT_ROWS, Batch
+from .batch import Batch
 from .forward import Pass, Pattern
 from .reading import WatchedPass
+from .scoring import LOGIT_ROWS
 from .weights import Weights
 
 REPEATED_TOKENS = 25
@@ -41,8 +42,8 @@ def pattern_scores(weights: Weights, texts: list[tuple[int, ...]]) -> dict[str, 
     def watch(_: int, pattern: Pattern) -> Float[Tensor, "mask text head"]:
         return torch.einsum("thqk,mtqk->mth", pattern[:, :, 0], stacked) / batch.width
 
-    run = WatchedPass(batch, (), {})
-    run.watching(watch, batch.window(0)).run(tokens)
+    run = WatchedPass(batch.window(0), watch)
+    run.run(tokens)
     return dict(zip(masks, torch.cat(run.seen, dim=-1), strict=True))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from operator import methodcaller
 
 import numpy as np
@@ -12,11 +12,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..graph import Graph
-from ..measurements.edits import Edit
 from ..tasks.dataset import ASKED, RIGHT, WRONG
-from .batch import LOGIT_ROWS, Batch
-from .editing import EditedPass, Means
+from .batch import Batch
 from .forward import Pass, Pattern, Stream, Trace, Window
+from .scoring import LOGIT_ROWS
 from .weights import Weights
 
 Arrays = dict[str, Tensor | np.ndarray]
@@ -39,15 +38,15 @@ def _heads_at(weights: Weights, trace: Trace, token: int) -> Float[Tensor, "pair
     return torch.cat([weights.head_outputs(layer, part) for layer, part in enumerate(z)], dim=1)
 
 
-class WatchedPass(EditedPass):
+class WatchedPass(Pass):
     """Keeps what `watch` makes of each layer's attention pattern."""
 
-    watch: Callable[[int, Pattern], Tensor | None]
-    seen: list[Tensor]
-
-    def watching(self, watch: Callable[[int, Pattern], Tensor | None], window: Window | None = None) -> WatchedPass:
-        self.watch, self.seen, self.window = watch, [], window or self.window
-        return self
+    def __init__(
+        self, window: Window, watch: Callable[[int, Pattern], Tensor | None], record: Collection[str] = ()
+    ) -> None:
+        super().__init__(window, record=record)
+        self.watch = watch
+        self.seen: list[Tensor] = []
 
     def on_pattern(self, layer: int, pattern: Pattern) -> Pattern:
         pattern = super().on_pattern(layer, pattern)
@@ -56,18 +55,28 @@ class WatchedPass(EditedPass):
         return pattern
 
 
-def evaluate(batch: Batch, edits: Sequence[Edit], means: Means, text: TokenText) -> Arrays:
+def evaluate(batch: Batch, text: TokenText) -> Arrays:
     def summary(final: Stream) -> Arrays:
-        probability, top = batch.logits(final).softmax(-1).topk(1 if edits else TOP_TOKENS)
+        probability, top = batch.logits(final).softmax(-1).topk(1 if batch.edits else TOP_TOKENS)
         correct = np.array([token in pair.right for token, pair in zip(top[:, 0].tolist(), batch.pairs, strict=True)])
         predictions: Arrays = {"top": top.int(), "top_text": _texts(top, text), "top_probability": probability}
         return {"metric": batch.metric(final), "correct": correct, **predictions}
 
-    rows = summary(EditedPass(batch, edits, means).run(batch.clean))
-    if not edits:
+    rows = summary(Pass(batch.window(batch.first_edited)).run(batch.clean))
+    if not batch.edits:
         corrupted = summary(batch.run_corrupted()[0])
         rows |= {f"corrupted_{name}": array for name, array in corrupted.items()}
     return rows
+
+
+def lens(batch: Batch, text: TokenText) -> Arrays:
+    weights = batch.weights
+    run = Pass(batch.window(batch.first_edited), record=("resid",))
+    run.run(batch.clean)
+    streams = torch.stack([run.trace[layer, "resid"][:, 0, -1] for layer in range(len(weights.blocks) + 1)], dim=1)
+    tops = [weights.unembed(weights.final_norm(rows)).softmax(-1).topk(TOP_TOKENS) for rows in streams]
+    top = torch.stack([found.indices for found in tops])
+    return {"top": top.int(), "top_text": _texts(top, text), "top_probability": torch.stack([t.values for t in tops])}
 
 
 def continue_prompts(batch: Batch, text: TokenText) -> Arrays:
@@ -90,10 +99,11 @@ def continue_prompts(batch: Batch, text: TokenText) -> Arrays:
     }
 
 
-def attribute(batch: Batch, edits: Sequence[Edit], means: Means) -> Arrays:
+def attribute(batch: Batch) -> Arrays:
     weights, layers = batch.weights, range(len(batch.weights.blocks))
-    run = WatchedPass(batch, edits, means, record=("resid", "o_in", "o", "down"))
-    final = run.watching(lambda _, pattern: pattern[:, :, 0, -1].clone()).run(batch.clean)[:, 0, -1]
+    window, record = batch.window(batch.first_edited), ("resid", "o_in", "o", "mlp")
+    run = WatchedPass(window, lambda _, pattern: pattern[:, :, 0, -1].clone(), record)
+    final = run.run(batch.clean)[:, 0, -1]
     # With the final norm's scale fixed, the logit difference is a sum over all that was written.
     direction = weights.final_norm.pull_back(batch.direction, final)
 
@@ -105,7 +115,7 @@ def attribute(batch: Batch, edits: Sequence[Edit], means: Means) -> Arrays:
     attention = torch.cat(run.seen, dim=1)
     right, wrong = (attention * batch.mask(methodcaller("find", name))[:, None] for name in (RIGHT, WRONG))
     return {
-        "parts": torch.cat(Graph.interleave(heads.unbind(1), read("down").split(1, dim=1)), dim=1),
+        "parts": torch.cat(Graph.interleave(heads.unbind(1), read("mlp").split(1, dim=1)), dim=1),
         "bias": read("o") - heads.sum(-1),
         "start": read("resid")[:, 0] + norm_bias,
         "total": (weights.final_norm(final) * batch.direction).sum(-1),
@@ -118,7 +128,7 @@ def observe(batch: Batch, position: str) -> Arrays:
     """The pairs must have the position equally far from END."""
     weights = batch.weights
     window = batch.window(batch.column_of(position))
-    run = WatchedPass(batch, (), {}, record=("o_in",)).watching(lambda _, pattern: pattern[:, :, 0, 0].clone(), window)
+    run = WatchedPass(window, lambda _, pattern: pattern[:, :, 0, 0].clone(), ("o_in",))
     final = run.run(batch.clean)[:, 0, 0]
     tokens = pad_sequence([torch.tensor([p.clean[index] for index in p.marked]) for p in batch.pairs], batch_first=True)
     # Raising every logit alike changes no prediction, so the mean token is the zero.
@@ -137,7 +147,7 @@ def patterns(batch: Batch, only_layer: int | None) -> Arrays:
     def watch(layer: int, pattern: Pattern) -> Tensor | None:
         return _coarse(pattern[:, :, 0]) if only_layer in (None, layer) else None
 
-    run = WatchedPass(batch, (), {}).watching(watch, batch.window(0))
+    run = WatchedPass(batch.window(0), watch)
     run.run(batch.clean, layers=None if only_layer is None else only_layer + 1)
     return {"attention": torch.cat(run.seen, dim=1)}
 
@@ -146,15 +156,19 @@ def promote(batch: Batch, text: TokenText) -> Arrays:
     weights = batch.weights
     run = Pass(batch.window(batch.width - 1), record=("o_in",))
     run.run(batch.clean)
-    written = _heads_at(weights, run.trace, -1)
+    return moved_tokens(weights, _heads_at(weights, run.trace, -1), text)
+
+
+def moved_tokens(weights: Weights, written: Float[Tensor, "*rows d"], text: TokenText) -> Arrays:
+    """The tokens whose logits each vector raises and lowers most."""
     if weights.final_norm.centres:
         written = written - written.mean(-1, keepdim=True)
     promoted, demoted = [], []
-    for rows in (written * weights.final_norm.gain).flatten(0, 1).split(LOGIT_ROWS):
+    for rows in (written * weights.final_norm.gain).flatten(0, -2).split(LOGIT_ROWS):
         logits = weights.unembed(rows)
         promoted.append(logits.topk(TOP_TOKENS).indices)
         demoted.append(logits.topk(TOP_TOKENS, largest=False).indices)
-    shape = (*written.shape[:2], TOP_TOKENS)
+    shape = (*written.shape[:-1], TOP_TOKENS)
     return {
         "promoted": _texts(torch.cat(promoted).view(shape), text),
         "demoted": _texts(torch.cat(demoted).view(shape), text),

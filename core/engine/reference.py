@@ -14,23 +14,36 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ..graph import Input, Node
-from ..measurements import Patch
+from ..measurements import Patch, TokenMap
 from ..measurements.edits import Edit
 from ..tasks.dataset import EVERYWHERE, TokenPair
 from ..tasks.means import MeanPlan
+from ..tasks.pairs import KL
+from ..tasks.twin import Twin, twin_of
 
 Hook = tuple[str, Callable[..., Tensor]]
 FINAL = "ln_final.hook_in"
 
 
-def metric(logits: Float[Tensor, "pair token vocabulary"], pairs: Sequence[TokenPair]) -> Float[Tensor, " pair"]:
+def metric(
+    logits: Float[Tensor, "pair token vocabulary"],
+    pairs: Sequence[TokenPair],
+    name: str | None = None,
+    clean_logits: Float[Tensor, "pair token vocabulary"] | None = None,
+) -> Float[Tensor, " pair"]:
     scores = []
-    for last, pair in zip(logits[:, -1], pairs, strict=True):
-        if pair.metric == "probability difference":
-            scores.append(last.softmax(-1)[list(pair.right)].sum() - last.softmax(-1)[list(pair.wrong)].sum())
+    for row, (last, pair) in enumerate(zip(logits[:, -1], pairs, strict=True)):
+        right, wrong, chosen = list(pair.right), list(pair.wrong), name or pair.metric
+        if chosen == "logit difference":
+            scores.append(last[right].mean() - last[wrong].mean())
+        elif chosen == KL:
+            assert clean_logits is not None
+            clean, patched = (one.double().log_softmax(-1) for one in (clean_logits[row, -1], last))
+            scores.append(-torch.nn.functional.kl_div(patched, clean, reduction="sum", log_target=True))
         else:
-            scores.append(last[list(pair.right)].mean() - last[list(pair.wrong)].mean())
-    return torch.stack(scores)
+            share, rival = (last.double().softmax(-1)[tokens].sum() for tokens in (right, wrong))
+            scores.append({"probability": share, "log-probability": share.log()}.get(chosen, share - rival))
+    return torch.stack(scores).float()
 
 
 def _heads(layer: int) -> str:
@@ -39,6 +52,10 @@ def _heads(layer: int) -> str:
 
 def _mlp(layer: int) -> str:
     return f"blocks.{layer}.mlp.hook_out"
+
+
+def _mapped(of: str, layer: int) -> str:
+    return {"resid": f"blocks.{layer}.hook_in", "attention": _heads(layer), "mlp": _mlp(layer)}[of]
 
 
 def _overwrite(name: str, where: tuple[Any, ...], source: Any) -> Hook:
@@ -51,20 +68,49 @@ def _overwrite(name: str, where: tuple[Any, ...], source: Any) -> Hook:
 
 
 class Reference:
-    def __init__(self, bridge: Any, pairs: Sequence[TokenPair]) -> None:
-        self.bridge, self.pairs = bridge, pairs
+    """`clean` is the run that is patched, and `corrupted` the other. For denoising, give it the pairs' twins.
+
+    `edits` hold in every run. Their means are over the pairs of `everyone`, and the tokens that `plans` name.
+    """
+
+    def __init__(
+        self,
+        bridge: Any,
+        pairs: Sequence[TokenPair],
+        metric_name: str | None = None,
+        edits: Sequence[Edit] = (),
+        everyone: Sequence[Reference] = (),
+        plans: Mapping[str, MeanPlan] | None = None,
+    ) -> None:
+        self.bridge, self.pairs, self.metric_name = bridge, pairs, metric_name
         self.layers = range(bridge.cfg.n_layers)
         self.tokens = torch.tensor([pair.clean for pair in pairs])
-        outputs = [name(layer) for layer in self.layers for name in (_heads, _mlp)]
-        logits, self.clean = self._run(self.tokens, [], outputs)
-        self.clean_metric = metric(logits, pairs)
-        logits, corrupted = self._run(torch.tensor([pair.corrupted for pair in pairs]), [], outputs)
+        twins = list(map(twin_of, pairs))
+        self.edit_hooks, twin_hooks = (
+            Reference(bridge, side, metric_name).hooks_for(edits, everyone, plans or {}) if edits else []
+            for side in (pairs, twins)
+        )
+        outputs = [_mapped(of, layer) for layer in self.layers for of in ("resid", "attention", "mlp")]
+        logits, self.clean = self._run(self.tokens, self.edit_hooks, outputs)
+        other_logits, corrupted = self._run(torch.tensor([pair.corrupted for pair in pairs]), twin_hooks, outputs)
         # What the corrupted run has in the place of each clean token.
         self.corrupted = {
             name: torch.stack([row[list(pair.partners)] for row, pair in zip(rows, pairs, strict=True)])
             for name, rows in corrupted.items()
         }
-        self.corrupted_metric = metric(logits, pairs)
+        self.is_twin = isinstance(pairs[0], Twin)
+        self.clean_logits = other_logits if self.is_twin else logits
+        self.clean_metric, self.corrupted_metric = self._score(logits), self._score(other_logits)
+
+    def _score(self, logits: Float[Tensor, "pair token vocabulary"]) -> Float[Tensor, " pair"]:
+        return metric(logits, self.pairs, self.metric_name, self.clean_logits)
+
+    def _moved(self, hooks: list[Hook]) -> Float[Tensor, " pair"]:
+        return self._score(self._run(self.tokens, [*self.edit_hooks, *hooks])[0]) - self.clean_metric
+
+    def cell(self, asked: TokenMap, layer: int, token: int) -> Float[Tensor, " pair"]:
+        """How far one cell of a token map moves the metric."""
+        return self._moved([_overwrite(_mapped(asked.of, layer), (slice(None), token), self.corrupted)])
 
     def _run(self, tokens: Tensor, hooks: list[Hook], record: Sequence[str] = ()) -> tuple[Tensor, dict[str, Tensor]]:
         recorded: dict[str, Tensor] = {}
@@ -76,7 +122,8 @@ class Reference:
 
     def change(self, patch: Patch, sender: Node) -> Float[Tensor, " pair"]:
         """The patched metric minus the clean one."""
-        at = (torch.arange(len(self.pairs)), torch.tensor([pair.find(patch.position)[0] for pair in self.pairs]))
+        tokens = torch.tensor([pair.find(patch.position) for pair in self.pairs])
+        at = (torch.arange(len(self.pairs))[:, None], tokens)
         held = {"heads": (_heads,), "all": (_heads, _mlp), "nothing": ()}[patch.hold]
         hooks = [_overwrite(name(layer), at, self.clean) for layer in self.layers for name in held]
         if sender.head is None:
@@ -87,9 +134,8 @@ class Reference:
         sites = [self._site(receiver, at) for receiver in patch.inputs]
         if patch.to_logits:
             sites = [(FINAL, (slice(None),) if patch.hold == "nothing" else at)]
-        received = self._run(self.tokens, hooks, list({name for name, _ in sites}))[1]
-        logits = self._run(self.tokens, [_overwrite(name, where, received) for name, where in sites])[0]
-        return metric(logits, self.pairs) - self.clean_metric
+        received = self._run(self.tokens, [*self.edit_hooks, *hooks], list({name for name, _ in sites}))[1]
+        return self._moved([_overwrite(name, where, received) for name, where in sites])
 
     def _site(self, receiver: Input, at: tuple[Tensor, Tensor]) -> tuple[str, tuple[Any, ...]]:
         layer, head, config = receiver.owner.layer, receiver.owner.head, self.bridge.cfg
@@ -102,12 +148,16 @@ class Reference:
     def edited_logits(
         self, edits: Sequence[Edit], everyone: Sequence[Reference] = (), plans: Mapping[str, MeanPlan] | None = None
     ) -> Float[Tensor, "pair token vocabulary"]:
-        """A mean is taken over the pairs of `everyone`, and over the tokens that its position's plan names."""
-        hooks = [self._edit(edit, head, everyone, plans or {}) for edit in edits for head in edit.heads]
-        return self._run(self.tokens, hooks)[0]
+        return self._run(self.tokens, self.hooks_for(edits, everyone, plans or {}))[0]
+
+    def hooks_for(
+        self, edits: Sequence[Edit], everyone: Sequence[Reference], plans: Mapping[str, MeanPlan]
+    ) -> list[Hook]:
+        return [self._edit(edit, head, everyone, plans) for edit in edits for head in edit.heads]
 
     def _edit(self, edit: Edit, head: Node, everyone: Sequence[Reference], plans: Mapping[str, MeanPlan]) -> Hook:
-        name = _heads(head.layer)
+        name, part = (_heads(head.layer), head.head) if head.is_head else (_mlp(head.layer), slice(None))
+        corrupted = self.clean if self.is_twin else self.corrupted
 
         def attention(pattern: Tensor, hook: Any) -> Tensor:
             pattern = pattern.clone()
@@ -125,11 +175,11 @@ class Reference:
 
         def replacement(row: int, token: int) -> Tensor | float:
             if edit.kind != "mean":
-                return self.corrupted[name][row, token, head.head] if edit.kind == "corrupted" else 0.0
-            plan = plans[edit.at]
-            slot = plan.slots[self.pairs[row].key][token]
+                return corrupted[name][row, token, part] if edit.kind == "corrupted" else 0.0
+            plan, own = plans[edit.at], self.pairs[row]
+            slot = plan.slots[twin_of(own).key][own.partners[token]] if self.is_twin else plan.slots[own.key][token]
             outputs = [
-                other.clean[name][index, plan.sources[pair.key][slot], head.head]
+                other.clean[name][index, plan.sources[pair.key][slot], part]
                 for other in everyone
                 for index, pair in enumerate(other.pairs)
             ]
@@ -139,8 +189,8 @@ class Reference:
             z = z.clone()
             for row, pair in enumerate(self.pairs):
                 for token in pair.find(edit.at):
-                    old = z[row, token, head.head]
-                    z[row, token, head.head] = (1 - edit.strength) * old + edit.strength * replacement(row, token)
+                    old = z[row, token, part]
+                    z[row, token, part] = (1 - edit.strength) * old + edit.strength * replacement(row, token)
             return z
 
         return (f"blocks.{head.layer}.attn.hook_pattern", attention) if edit.to else (name, output)

@@ -14,6 +14,7 @@ from ..graph import HEAD_INPUTS, Input
 from ..measurements import Routes
 from .batch import Batch
 from .forward import EVERYTHING, Pass, PerHead, Stream, Trace, Window, variant_tiles
+from .scoring import Scorer
 
 
 def try_routes(batch: Batch, routes: Routes) -> Generator[None, None, dict[str, Tensor]]:
@@ -23,7 +24,7 @@ def try_routes(batch: Batch, routes: Routes) -> Generator[None, None, dict[str, 
     clean = Pass(window, record=EVERYTHING)
     final = clean.run(batch.clean)
     corrupted = batch.run_corrupted([column], HEAD_INPUTS)[1]
-    score, receivers, patched = batch.scorer(final), routes.receivers, []
+    score, receivers, patched = Scorer(batch.weights, batch.pairs, final), routes.receivers, []
     for tile in variant_tiles(len(receivers), window):
         run = _RoutePass(window, clean.trace, corrupted, receivers[tile.start : tile.stop])
         patched.append(score(run.run_variants([receiver.owner.layer for receiver in run.receivers])))

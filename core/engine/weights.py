@@ -138,6 +138,10 @@ class Weights:
         """With grouped-query attention, k and v belong to the group that the head reads."""
         return (receiver.owner.head or 0) // (self.heads // self.kv_heads if receiver.kind in ("k", "v") else 1)
 
+    def neuron_outputs(self, layer: int) -> Float[Tensor, "neuron d"]:
+        """What each neuron adds to the residual stream for each unit of its activation."""
+        return self.blocks[layer].linears["down"].weight.to_dense().T.contiguous()
+
     def head_outputs(self, layer: int, z: Float[Tensor, "*rows head d_head"]) -> Float[Tensor, "*rows head d"]:
         """What each head adds to the residual stream."""
         return torch.einsum("...he,hed->...hd", z, self.blocks[layer].head_out)

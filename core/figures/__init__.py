@@ -13,7 +13,9 @@ from .intervention import (
     preset_accuracies,
     repair_curve,
     repair_gains,
+    who_makes_up,
 )
+from .mlps import mlp_tokens, neurons
 from .overlap import (
     importance_difference,
     knockouts,
@@ -42,3 +44,4 @@ from .roles import (
     head_scores,
     promoted_tokens,
 )
+from .tokens import attention_pattern, behind_cell, leading_heads, logit_lens, switched_off, token_map

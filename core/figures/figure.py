@@ -18,7 +18,8 @@ from ..analysis.words import sentences
 from ..charts import render
 from ..charts.style import Chart
 from ..study import Study
-from ..tasks import TASKS
+from ..tasks import TASKS, typed
+from ..tasks.pairs import KL
 from .glossary import terms_in
 from .mentions import plain
 
@@ -85,7 +86,8 @@ class Figure:
     def code(self) -> str:
         """Python that computes this figure."""
         classes = {type(part).__name__ for part in self._ingredients if dataclasses.is_dataclass(part)} - {"Study"}
-        own = any(not study.task.built_in for study in self.studies)
+        own = any(not study.task.built_in and not _is_typed(study) for study in self.studies)
+        classes |= {"Pair", "make_task"} if any(map(_is_typed, self.studies)) else set()
         names = ", ".join(sorted({*classes, "figures", "open_study", *(["open_work"] if own else [])}))
         work = f'work = open_work("{WORK_FILE}")  # From "Save and share" in the sidebar.\n' if own else ""
         warn = "print(figure.caveat)\n" if self.caveats else ""
@@ -156,10 +158,17 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from _parts(list(_fields(value).values()))
 
 
+def _is_typed(study: Study) -> bool:
+    """A quick check is in no saved work, and is short enough to write out."""
+    return study.task.title == typed.TITLE and study.task.size == 1
+
+
 def _literal(value: Any) -> str:
     """Python for the value. Text goes through `repr`, so it stays text."""
     if isinstance(value, Study):
         task = repr(value.task.key) if value.task.built_in else f"work.tasks[{value.task.key!r}]"
+        if _is_typed(value):
+            task = f"make_task({_literal(value.task.own_pairs)}, {typed.TITLE!r}, answers={value.task.metric != KL})"
         given = {
             "n": value.n,
             "seed": value.seed,

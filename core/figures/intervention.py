@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ..analysis import accuracy, attribution, intervention, repair
-from ..analysis.words import plural
+from ..analysis import accuracy, attribution, backups, intervention, repair
+from ..analysis.words import listed, plural
 from ..charts import maps, plots
 from ..charts.style import BLUE, GREY, ORANGE
 from ..measurements import Evaluate
@@ -57,14 +57,36 @@ def edit_control(study: Study, edits: Edits) -> Figure:
     random_sets = table["value"].iloc[2:]
     names = table["label"].str.partition(":")[0]
     shown = table[CHARTED].assign(label=names, series=["before", "after", *["random"] * len(random_sets)])
-    listed = " ".join(f"{label.capitalize()}." for label in table["label"] if ":" in label)
+    of_heads = all(node.is_head for node in intervention.edited_heads(edits))
+    others = "random heads from the same layers" if of_heads else "other parts, picked at random,"
+    drawn = " ".join(f"{label.capitalize()}." for label in table["label"] if ":" in label)
     return Figure(
-        f"The same edit on random heads from the same layers gives {random_sets.min():.0f} to "
-        f"{random_sets.max():.0f}%, against {table['value'][1]:.0f}% for these heads. Their {study.task.metric} is "
+        f"The same edit on {others} gives {random_sets.min():.0f} to "
+        f"{random_sets.max():.0f}%, against {table['value'][1]:.0f}% for these. Their {study.task.metric} is "
         f"{table['metric'][2:].min():.2f} to {table['metric'][2:].max():.2f}, against {table['metric'][1]:.2f}.",
         table,
         plots.bars(shown, "Accuracy (%)", BEFORE_AFTER | {"random": ORANGE}, legend=False, domain=(0, 100)),
-        f"{on_pairs(table['pairs'][0], study)}; {intervals(study)}. {mention(listed)}".strip(),
+        f"{on_pairs(table['pairs'][0], study)}; {intervals(study)}. {mention(drawn)}".strip(),
+    )
+
+
+@figure
+def who_makes_up(study: Study, edits: Edits, count: int = 8) -> Figure:
+    """The parts that help the logits more under the edits than without."""
+    found = backups.backups(study, edits)
+    top = found.table.head(count).reset_index()
+    shown = top.melt(["component"], ["before", "after"], "series").assign(label=lambda table: table["component"])
+    clear = top[top["clear"] & (top["gain"] > 0)].head(3)
+    names = [f"{mention(str(row.component))} ({row.before:+.0f} to {row.after:+.0f}%)" for row in clear.itertuples()]
+    verdict = f"The largest clear gains are by {listed(names)}." if names else "No other part clearly helps more."
+    return Figure(
+        f"The edited parts gave {found.removed:.0f}% of the {found.before.metric}. Under the edit, {found.left:.0f%} "
+        f"of it is left. {verdict}",
+        top,
+        plots.bars(shown, "Help to the logits (% of the unedited gap)", BEFORE_AFTER, side_by_side=True),
+        f"{on_pairs(len(found.before), study)}. Help is minus the path patching effect; the edit holds in the clean "
+        "and the corrupted run. A part also gains if it works against the answer less than before.",
+        [found.before.result],
     )
 
 

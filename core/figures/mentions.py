@@ -6,11 +6,11 @@ import re
 
 # A noncharacter: Unicode keeps these for a program's own use.
 _MARK = "\ufdd0"
-_HEAD = r"(\d+\.\d+)"
+_HEAD = r"(\d+\.\d+|mlp\d+)"
 
 
 def mention(text: str) -> str:
-    """Mark every head in text that holds no other decimal number."""
+    """Mark every head and MLP in text that holds no other decimal number."""
     return re.sub(_HEAD, rf"{_MARK}\1", text)
 
 

@@ -7,15 +7,36 @@ import pandas as pd
 
 from ..analysis import tracing, trails
 from ..analysis.roles import role_of
-from ..analysis.sweep import Sweep
+from ..analysis.sweep import Effects, Sweep
 from ..analysis.trails import Trail
 from ..analysis.words import plural
 from ..charts import diagrams, maps, plots
-from ..charts.style import BLUE, GREY, ORANGE
+from ..charts.style import BLUE, GREY, ORANGE, Chart
 from ..measurements import Patch
 from ..study import Study
+from ..tasks.pairs import KL
 from .figure import Figure, figure, intervals, on_pairs
 from .mentions import mention
+
+
+def colour_ends(found: Effects) -> tuple[str, str]:
+    """Blue helps, whichever way the patch goes."""
+    return (ORANGE, BLUE) if found.options.denoise else (BLUE, ORANGE)
+
+
+def method(found: Effects, study: Study) -> str:
+    moves = "rises when it is restored" if found.options.denoise else "falls when it is corrupted"
+    under = "".join(f" Under the edit: {edit.describe(mention)}." for edit in found.options.edits)
+    meaning = f" {found.meaning}" if found.options.metric or found.options.denoise or found.metric == KL else ""
+    return f"{on_pairs(len(found), study)}; {found.unit}.{meaning} Blue helps: the score {moves}.{under}"
+
+
+def effect_bars(sweep: Sweep, top: pd.DataFrame) -> tuple[pd.DataFrame, Chart]:
+    """Some rows of the sweep's table, and their bars."""
+    top = top.reset_index().rename(columns={"effect": "value"})[["component", "value", "low", "high", "clear"]]
+    helps = (top["value"] < 0) != sweep.options.denoise
+    table = top.assign(label=top["component"], series=np.where(helps, *diagrams.SIGN_COLOURS))
+    return top, plots.bars(table, sweep.title, diagrams.SIGN_COLOURS, legend=False, row_height=20)
 
 
 @figure
@@ -23,17 +44,13 @@ def effects(study: Study, patch: Patch) -> Figure:
     """Every sender's effect, by layer and head."""
     sweep = Sweep(study.get(patch))
     table = sweep.table.reset_index()
-    colour = maps.scaled(table, "effect", "Effect (%)" if sweep.in_percent else "Raw change")
-    largest = [
-        f"{mention(str(name))} ({f'{effect:+.1f}%' if sweep.in_percent else f'{effect:+.2g}'})"
-        for name, effect in sweep.ranking(3)["effect"].items()
-    ]
+    colour = maps.scaled(table, "effect", sweep.title, colour_ends(sweep))
+    largest = [f"{mention(str(name))} ({sweep.amount(effect)})" for name, effect in sweep.ranking(3)["effect"].items()]
     return Figure(
         f"The largest effects on {mention(sweep.target)} come from {', '.join(largest)}.",
         table,
         maps.head_map(table, colour, {"effect": "Effect", "low": "95% from", "high": "95% to"}, no_path="effect"),
-        f"{on_pairs(len(sweep), study)}; {sweep.unit}. Blue helps: the score falls when it is corrupted."
-        + (" A dot means no path." if table["effect"].isna().any() else ""),
+        method(sweep, study) + (" A dot means no path." if table["effect"].isna().any() else ""),
         [sweep.result],
     )
 
@@ -42,23 +59,12 @@ def effects(study: Study, patch: Patch) -> Figure:
 def ranking(study: Study, patch: Patch, count: int = 14) -> Figure:
     """The largest effects with their intervals."""
     sweep = Sweep(study.get(patch))
-    top = (
-        sweep.ranking(count)
-        .reset_index()
-        .rename(columns={"effect": "value"})[["component", "value", "low", "high", "clear"]]
-    )
-    table = top.assign(label=top["component"], series=np.where(top["value"] < 0, *diagrams.SIGN_COLOURS))
+    top, chart = effect_bars(sweep, sweep.ranking(count))
     senders = int(sweep.table["effect"].notna().sum())
     return Figure(
         f"On {plural(len(sweep), 'pair')}, {top['clear'].sum()} of the top {len(top)} are clearly not zero.",
         top,
-        plots.bars(
-            table,
-            "Effect (%)" if sweep.in_percent else "Raw change",
-            diagrams.SIGN_COLOURS,
-            legend=False,
-            row_height=20,
-        ),
+        chart,
         f"{intervals(study)}. “Clearly” allows for picking the largest of {senders}.",
         [sweep.result],
     )

@@ -7,13 +7,17 @@ from .kinds import (
     Evaluate,
     ForceEach,
     Hold,
+    Lens,
     Measurement,
+    Neurons,
+    NeuronTokens,
     Observe,
     Patch,
     Patterns,
     Probe,
     Promote,
     Routes,
+    TokenMap,
 )
 from .results import Request, Result, Rows, join_rows
 
@@ -24,7 +28,10 @@ __all__ = [
     "Evaluate",
     "ForceEach",
     "Hold",
+    "Lens",
     "Measurement",
+    "NeuronTokens",
+    "Neurons",
     "Observe",
     "Patch",
     "Patterns",
@@ -34,5 +41,6 @@ __all__ = [
     "Result",
     "Routes",
     "Rows",
+    "TokenMap",
     "join_rows",
 ]

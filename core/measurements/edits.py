@@ -1,4 +1,4 @@
-"""Edits to attention heads, as plain data, and the reasons why one may not apply."""
+"""Edits to heads and MLPs, as plain data, and the reasons why one may not apply."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ..errors import InputError
-from ..graph import Node, read_heads, split_names
+from ..graph import Node, in_order, read_heads, split_names, split_nodes
 from ..tasks.dataset import END, EVERYWHERE, Dataset, TokenPair
 
 EditKind = Literal["force", "block", "zero", "mean", "corrupted"]
@@ -17,7 +17,8 @@ NOTHING_LEFT = "Blocking leaves no attention to renormalise"
 
 @dataclass(frozen=True)
 class Edit:
-    """`force` and `block` change attention to the positions `to`; the other kinds replace the heads' output.
+    """`force` and `block` change attention to the positions `to`; the other kinds replace the heads' output,
+    and take MLPs among them.
 
     Strength blends the untouched value (0) with the edited one (1).
     """
@@ -30,7 +31,8 @@ class Edit:
     renormalise: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "heads", read_heads(self.heads))
+        nodes = read_heads(self.heads) if self.kind in ATTENTION_KINDS else tuple(in_order(split_nodes(self.heads)))
+        object.__setattr__(self, "heads", nodes)
         object.__setattr__(self, "to", tuple(sorted({name.upper() for name in split_names(self.to)})))
         object.__setattr__(self, "at", str(self.at).strip().upper())
         object.__setattr__(self, "strength", float(self.strength))
@@ -43,7 +45,7 @@ class Edit:
         if self.kind in ATTENTION_KINDS and not self.to:
             raise InputError(f"Name the positions to {self.kind} attention to.")
         if self.kind not in ATTENTION_KINDS and self.to:
-            raise InputError("An ablation relocated a head's whole output, so it takes no positions to attend to.")
+            raise InputError("An ablation replaces a head's whole output, so it takes no positions to attend to.")
         if self.renormalise and self.kind != "block":
             raise InputError("Only blocked attention can be renormalised.")
 
@@ -51,7 +53,8 @@ class Edit:
         return self.describe()
 
     def describe(self, show_heads: Callable[[str], str] = str) -> str:
-        heads = show_heads(", ".join(self.heads)) if len(self.heads) <= 8 else f"{len(self.heads)} heads"
+        noun = "heads" if all(node.is_head for node in self.heads) else "parts"
+        heads = show_heads(", ".join(self.heads)) if len(self.heads) <= 8 else f"{len(self.heads)} {noun}"
         action = {
             "force": f"Force {heads} onto {', '.join(self.to)}",
             "block": f"Block {heads} from {', '.join(self.to)}",

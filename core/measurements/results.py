@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ class Request:
         if not all(is_one_token(self.dataset, position) for position in self.measurement.mean_positions):
             shared["mean_by"] = "position"
         kind = self.measurement.stored_as or type(self.measurement).__name__.lower()
-        return {"model": model.name, "revision": model.revision, "kind": kind, **asdict(self.measurement), **shared}
+        return {"model": model.name, "revision": model.revision, "kind": kind, **self.measurement.settings, **shared}
 
     @cached_property
     def key(self) -> str:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from pathlib import Path
+from typing import get_args
 
-from ..analysis import accounts, causal, heads, intervention, repair, roles, tracing, trails
+from ..analysis import accounts, backups, causal, check, heads, intervention, mlps, repair, roles, tracing, trails
 from ..analysis.comparison import Comparison
+from ..analysis.sweep import Sweep
 from ..errors import InputError
-from ..measurements import Attribute, Evaluate, Measurement, Patch
-from ..models import LARGE, MEDIUM, SMALL
+from ..measurements import Attribute, Evaluate, Lens, Measurement, Patch, TokenMap
+from ..measurements.kinds import MapOf
+from ..models import LARGE, MEDIUM, SMALL, ModelInfo
 from ..results import shipped
 from ..results.driver import Driver
 from ..results.lab import Lab
@@ -19,6 +22,7 @@ from ..study import Study
 from ..tasks import COLORED_OBJECTS, IOI, IOI_ABC, TASKS
 from ..tasks.pairs import Task
 from ..tasks.probe import PROBE
+from ..tasks.typed import EXAMPLES, Typed
 from . import presets
 
 PLAN = {SMALL: tuple(TASKS.values()), MEDIUM: tuple(TASKS.values()), LARGE: (COLORED_OBJECTS, IOI)}
@@ -55,6 +59,12 @@ def _defaults(study: Study) -> Iterator[View]:
     if study.model.name == LARGE:
         return
     yield partial(heads.attention_pattern, study, study.dataset, any_head)
+    yield partial(study.get_all, [TokenMap(of) for of in get_args(MapOf)])
+    yield partial(_leading_mlp, study)
+    if study.model.name == SMALL and study.task == IOI:
+        yield lambda: backups.backups(study, backups.leading_ablation(study))
+        yield lambda: intervention.control(study, backups.leading_ablation(study))
+        yield lambda: intervention.outcome(study, backups.leading_ablation(study))
     for edit in study.preset.edits.values():
         yield partial(intervention.control, study, [edit])
         yield partial(intervention.downstream, study, [edit])
@@ -62,6 +72,22 @@ def _defaults(study: Study) -> Iterator[View]:
         yield partial(repair.search, study)
     if (study.model.name, study.task) in TRACED:
         yield partial(tracing.trace, study)
+
+
+def _leading_mlp(study: Study) -> None:
+    mlps.top_neurons(study, mlps.leading(study))
+
+
+def _example(lab: Lab, model: ModelInfo, typed: Typed, folder: Path) -> None:
+    """All that Quick Check shows with no click, and each of its heads switched off."""
+    prompt, study = check.prompt_study(lab, model, typed.prompt), check.pair_study(lab, model, typed)
+    for one in (prompt, check.prompt_study(lab, model, typed.twin), study):
+        shipped.write_dataset(folder, one.dataset)
+    study.get_all([TokenMap(of) for of in get_args(MapOf)])
+    leading = tuple(Sweep(study.get(Patch(hold="nothing"))).ranking(check.LEADING_HEADS, mlps=False).index)
+    check.looks(study, leading)
+    heads.attention_pattern(prompt, prompt.dataset, leading[0])
+    prompt.get_all([Lens(check.switch_off((head,))) for head in leading])
 
 
 def _causal(a: Study, b: Study) -> None:
@@ -100,6 +126,9 @@ def precompute(
     _compute(lab, [view for study in studies for view in _headline(study, n)])
     if stages_only:
         return
+    for model in {study.model for study in studies if study.model.name != LARGE}:
+        for typed in EXAMPLES.values():
+            _example(lab, model, typed, folder)
     pairs = [
         (a, b)
         for a, b in combinations(studies, 2)

@@ -84,6 +84,8 @@ class Runner:
                             yield Progress(f"Loading {model.title}", done, total, resumed)
                             self.load(model)
                         yield Progress(activity, done, total, resumed)
+                        if not (pairs := self.store.lacking(request, pairs)):  # Another job has just done them.
+                            break
                         # Two jobs that want the same request push the same chunk along.
                         chunk = self._chunks.setdefault(request.key, self._compute(request, pairs[: sizes[request]]))
                         started = time.perf_counter()

@@ -55,8 +55,9 @@ def write_model(root: Path, model: ModelInfo) -> None:
 
 
 def read_dataset(root: Path, model: ModelInfo, task: Task) -> Dataset | None:
-    """Only for a built-in task just as it is defined: another BOS setting or metric gives other pairs."""
-    defined = {**TASKS, PROBE.key: PROBE}.get(task.key)
+    """Only for a task just as it is defined: another BOS setting or metric gives other pairs."""
+    # Any other task's key is the hash of its pairs, as for the examples of Quick Check.
+    defined = {**TASKS, PROBE.key: PROBE}.get(task.key) if task.built_in else task
     if not defined or defined != task or defined.generate is not task.generate:
         return None
     content = _read(_pairs_path(root, model, task))

@@ -17,6 +17,7 @@ MADE = {
     "selections": "selection",
     "pins": "pinned figures",
     "draft": "form",
+    "typed": "quick check",
 }
 # These come back with a step, so that the change is in view.
 _WHERE = ("model", "task", "other", "n", "heads", "steps")

@@ -18,6 +18,7 @@ KEYS = ("model", "task", "other", "n", "bos", "head", "trail", "step", "edits", 
 SETTINGS = (
     *("data", "pair", "mistakes", "explain", "card", "colour", "role", "query"),
     *("compare", "top", "first", "second", "mlps", "result"),
+    *("view", "of", "direction", "metric", "under", "mlp", "circuitsvis"),
 )
 MAX_VALUE = 20_000
 _SHORT = {full: short for short, full in SHORT_NAMES.items()}
@@ -87,9 +88,10 @@ def to_query(work: Work) -> dict[str, str]:
 
 
 def card_query(work: Work, model: str, head: str) -> dict[str, str]:
-    """The head's card, open at its first tab, with the visitor's tasks and other settings as they are."""
+    """The card of a head or an MLP, at its first tab, with the visitor's tasks and other settings as they are."""
     kept = {key: value for key, value in to_query(work).items() if key not in ("trail", "step", "edits", "card")}
-    return kept | {"model": _SHORT.get(model, model), "head": head}
+    card = {"head": head} if Node(head).is_head else {"card": "MLPs", "mlp": head}
+    return kept | {"model": _SHORT.get(model, model), **card}
 
 
 def _number(text: str, most: int) -> int:

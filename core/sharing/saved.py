@@ -23,6 +23,7 @@ from ..tasks.own import own_task
 from ..tasks.pairs import MAX_PAIRS, Pair, digest
 from ..tasks.template import Template
 from ..tasks.text_files import MAX_FILE_BYTES, MAX_VALUES, check_size, check_values, decode, parse_json
+from ..tasks.typed import Typed
 from .draft import Draft
 from .report import Entry
 from .work import MAX_PINS, MAX_STEPS, EditRow, Work
@@ -112,8 +113,9 @@ class _File:
     edits: Annotated[list[_Edits], FailFast()] = field(default_factory=list)
     selections: Annotated[list[_Selection], FailFast()] = field(default_factory=list)
     pins: Annotated[list[_Pin], Field(max_length=MAX_PINS)] = field(default_factory=list)
-    # Only the browser keeps this.
+    # Only the browser keeps these two.
     draft: Draft | None = None
+    typed: Typed | None = None
 
 
 def parts(work: Work) -> dict[str, Part]:
@@ -133,6 +135,8 @@ def parts(work: Work) -> dict[str, Part]:
     named: dict[str, Part] = {"view": ("view", view)}
     if work.draft != Draft():
         named["draft"] = "draft", work.draft
+    if work.typed != Typed():
+        named["typed"] = "typed", work.typed
     return named | {f"{key} {digest(name)}": (key, thing) for key, name, thing in _listed(work)}
 
 
@@ -158,6 +162,8 @@ def _plain(value: Any) -> Any:
         return base64.b64encode(value).decode()
     if isinstance(value, Pair):
         return {name: cell for name, cell in vars(value).items() if cell or name in REQUIRED}
+    if isinstance(value, Patch):
+        return {name: setting for name, setting in vars(value).items() if setting}
     return vars(value)
 
 
@@ -167,7 +173,7 @@ def _written(content: Mapping[str, Any]) -> str:
 
 def to_item(part: Part) -> str:
     key, thing = part
-    return _written({key: thing if key in ("view", "draft") else [thing]})
+    return _written({key: thing if key in ("view", "draft", "typed") else [thing]})
 
 
 def to_json(work: Work) -> str:
@@ -232,7 +238,7 @@ def _add(work: Work, saved: _File) -> None:
         work.model, work.n, work.steps = view.model, view.n, {scope(step): step.step for step in view.steps}
         work.task, work.other = (keys.get(key, key) for key in (view.task, view.other))
         work.settings, work.lesson, work.prompt = view.settings, view.lesson, view.prompt
-    work.draft = saved.draft or work.draft
+    work.draft, work.typed = saved.draft or work.draft, saved.typed or work.typed
     work.bos |= {keys.get(setting.task, setting.task): setting.bos for setting in saved.bos}
     work.trails |= {scope(trail): trail.steps for trail in saved.trails}
     work.rows |= {scope(e): tuple(map(EditRow.of, e.edits)) if e.rows is None else e.rows for e in saved.edits}

@@ -9,13 +9,14 @@ from typing import Any, Self
 
 from ..analysis.words import listed, plural
 from ..errors import InputError
-from ..graph import Node, read_heads, split_nodes
+from ..graph import Node, split_nodes
 from ..measurements import Edit, Patch
 from ..measurements.edits import ATTENTION_KINDS, EditKind
 from ..models import DEFAULT_MODEL
 from ..tasks import DEFAULT_OTHER, DEFAULT_TASK, TASKS
 from ..tasks.dataset import END
 from ..tasks.pairs import Task
+from ..tasks.typed import Typed
 from .draft import Draft
 from .report import Entry
 
@@ -44,9 +45,8 @@ class EditRow:
     def edit(self) -> Edit:
         """Settings that the kind does not use stay in the row, in case the kind is changed back."""
         to = self.to if self.kind in ATTENTION_KINDS else ()
-        return Edit(
-            self.kind, read_heads(self.heads), to, self.at, self.strength, self.renormalise and self.kind == "block"
-        )
+        nodes = tuple(map(Node, split_nodes(self.heads)))
+        return Edit(self.kind, nodes, to, self.at, self.strength, self.renormalise and self.kind == "block")
 
 
 @dataclass
@@ -72,6 +72,7 @@ class Work:
     selections: dict[tuple[Scope, Patch], tuple[Node, ...]] = field(default_factory=dict)
     pins: dict[str, Entry] = field(default_factory=dict)
     draft: Draft = field(default_factory=Draft)
+    typed: Typed = field(default_factory=Typed)
 
     def copy(self) -> Work:
         return Work(**{name: value.copy() if isinstance(value, dict) else value for name, value in vars(self).items()})  # type: ignore[arg-type]

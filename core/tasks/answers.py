@@ -66,6 +66,9 @@ class Scored:
     goes_on: bool
 
 
+NONE = Scored((), (), (), (), False)
+
+
 def other_options(pair: Pair, right: Iterable[str]) -> list[str]:
     taken = {answer.strip().casefold() for answer in right}
     return [option for option in pair.options if option.strip().casefold() not in taken]

@@ -121,9 +121,11 @@ def guess_layout(found: Sequence[str], picks: Picks) -> Layout:
     return Layout(others | answers, ids, positions, tags)
 
 
-def layout_of(found: Sequence[str], picks: Picks) -> Layout:
+def layout_of(found: Sequence[str], picks: Picks, answers: bool = True) -> Layout:
     layout = guess_layout(found, picks)
-    if absent := [role for role in REQUIRED if role not in layout.columns]:
+    if not answers:
+        layout = replace(layout, columns={role: name for role, name in layout.columns.items() if role in REQUIRED[:2]})
+    if absent := [role for role in REQUIRED[: None if answers else 2] if role not in layout.columns]:
         subject = f"column {absent[0]} is" if len(absent) == 1 else f"columns {', '.join(absent)} are"
         raise ColumnsError(f"The {subject} missing. {_listed(found)}")
     used = [letters(column) for column in layout.columns.values()]
@@ -189,7 +191,8 @@ def _ids(value: object, what: str) -> list[str]:
 
 def _pair(cells: Mapping[str, Any], layout: Layout, row: int) -> Pair:
     def answers(role: str) -> list[str]:
-        column = layout.columns[role]
+        if not (column := layout.columns.get(role)):
+            return [""]
         if layout.ids:
             return _ids(cells[column], column) or [""]
         listed = _several(cells[column], column, is_list=letters(column).endswith("s"))
@@ -256,7 +259,7 @@ def flatten(record: Mapping[Any, Any]) -> dict[str, Any]:
     return cells
 
 
-def pairs_from_rows(rows: Iterable[Row], picks: Picks) -> list[Pair]:
+def pairs_from_rows(rows: Iterable[Row], picks: Picks, answers: bool = True) -> list[Pair]:
     """A row that cannot be read is kept with its fault, unless no row has the columns."""
     layouts: dict[tuple[str, ...], Layout | InputError] = {}
     pairs, position_cells = [], []
@@ -266,7 +269,7 @@ def pairs_from_rows(rows: Iterable[Row], picks: Picks) -> list[Pair]:
             if isinstance(cells, str):
                 raise InputError(cells)
             if (names := tuple(cells)) not in layouts:
-                layouts[names] = _layout_or_error(names, picks)
+                layouts[names] = _layout_or_error(names, picks, answers)
             if isinstance(layout := layouts[names], InputError):
                 raise InputError(str(layout))
             pairs.append(_pair(cells, layout, row))
@@ -279,9 +282,9 @@ def pairs_from_rows(rows: Iterable[Row], picks: Picks) -> list[Pair]:
     return _with_positions(pairs, position_cells)
 
 
-def _layout_or_error(names: Sequence[str], picks: Picks) -> Layout | InputError:
+def _layout_or_error(names: Sequence[str], picks: Picks, answers: bool) -> Layout | InputError:
     try:
-        return layout_of(names, picks)
+        return layout_of(names, picks, answers)
     except InputError as error:
         return error
 

@@ -145,6 +145,14 @@ class Dataset:
         return [name for name in self.position_names if all(len(pair.positions[name]) == 1 for pair in self.pairs)]
 
     @cached_property
+    def distinct_positions(self) -> dict[str, list[str]]:
+        """The single positions, each under its first name, with all of its names."""
+        names: dict[tuple[tuple[int, ...], ...], list[str]] = {}
+        for name in self.single_positions:
+            names.setdefault(tuple(self.locate(name)), []).append(name)
+        return {same[0]: same for same in names.values()}
+
+    @cached_property
     def units(self) -> Int[np.ndarray, "pair 2"]:
         """Pairs that have a unit in common are not independent."""
         if tag := self.task.group_tag:

@@ -44,29 +44,31 @@ def read_rows(files: Sequence[File], picks: Picks) -> list[Row]:
     return rows
 
 
-def read_pairs(files: Sequence[File], columns: str | Picks | None = None) -> list[Pair]:
+def read_pairs(files: Sequence[File], columns: str | Picks | None = None, answers: bool = True) -> list[Pair]:
     picks = read_picks(columns)
     rows = read_rows(files, picks)
     try:
-        return pairs_from_rows(rows, picks)
+        return pairs_from_rows(rows, picks, answers)
     except InputError as error:
         raise type(error)(f"{files[0][0]}: {error}") from error
 
 
-def pairs_from_records(records: Iterable[Mapping[str, Any] | Pair], columns: str | Picks | None = None) -> list[Pair]:
+def pairs_from_records(
+    records: Iterable[Mapping[str, Any] | Pair], columns: str | Picks | None = None, answers: bool = True
+) -> list[Pair]:
     """Pairs from dictionaries, or as they are. Empty rows are passed over."""
     numbered = list(enumerate(records, start=1))
     given = {row: record for row, record in numbered if isinstance(record, Pair)}
     rows = (found for row, record in numbered if row not in given and (found := _row(row, record)))
-    pairs = given | {pair.row: pair for pair in pairs_from_rows(rows, read_picks(columns))}
+    pairs = given | {pair.row: pair for pair in pairs_from_rows(rows, read_picks(columns), answers)}
     return [pairs[row] for row in sorted(pairs)]
 
 
-def pairs_from_table(table: pd.DataFrame, columns: str | Picks | None = None) -> list[Pair]:
+def pairs_from_table(table: pd.DataFrame, columns: str | Picks | None = None, answers: bool = True) -> list[Pair]:
     # pandas turns a column of whole numbers into floats when one cell is empty.
     cells = table.convert_dtypes().astype(object).where(table.notna(), None).rename(columns=str)
     records = cells.map(lambda cell: cell.tolist() if hasattr(cell, "tolist") else cell).to_dict("records")
-    return pairs_from_records(records, columns)
+    return pairs_from_records(records, columns, answers)
 
 
 def to_json_lines(pairs: Iterable[Pair]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import InputError
-from .pairs import MAX_PAIRS, Pair, Task, digest, tidy
+from .pairs import KL, MAX_PAIRS, Pair, Task, digest, tidy
 from .registry import TASKS
 from .spelling import read_spelling
 from .template import Template
@@ -23,11 +23,18 @@ def own_task(
     skip_bad_rows: bool = False,
     spelling: str | Mapping[str, str] | None = None,
     template: Template | None = None,
+    answers: bool = True,
 ) -> Task:
     """The pairs are validated whenever a model tokenises them, since a row can suit one tokenizer and not another."""
     if len(pairs) > MAX_PAIRS:
         raise InputError(f"There are {len(pairs):,} pairs; the limit is {MAX_PAIRS:,}.")
-    original, annotated = _recognised([replace(pair, clean=tidy(pair.clean)) for pair in pairs])
+    if not answers:
+        pairs = [
+            Pair(p.clean, p.corrupted, "", "", (), p.marks, p.tags, (), (), p.row, p.fault, p.token_marks)
+            for p in pairs
+        ]
+    tidied = [replace(pair, clean=tidy(pair.clean)) for pair in pairs]
+    original, annotated = _recognised(tidied) if answers else (None, tidied)
     spellings = read_spelling(spelling)
     return Task(
         key=_key(pairs, bos, spellings),
@@ -35,6 +42,7 @@ def own_task(
         about=f"Your own task, with {len(pairs):,} {'pair' if len(pairs) == 1 else 'pairs'}.",
         generate=lambda _vocabulary, _seed: iter(annotated),
         size=len(pairs),
+        metric=Task.metric if answers else KL,
         bos=bos,
         spelling=spellings,
         positions=original.positions if original else {},

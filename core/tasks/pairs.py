@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from .template import Template
     from .vocabulary import Vocabulary
 
-Metric = Literal["logit difference", "probability difference"]
+Metric = Literal["logit difference", "probability difference", "KL"]
+# The metric of a task that has no answers.
+KL: Metric = "KL"
 # How to read an answer that was typed with no space before it.
 Spelling = Literal["space", "no-space", "ids"]
 MAX_PAIRS = 50_000

@@ -12,8 +12,7 @@ from ..models import ModelInfo
 from . import answers
 from .alignment import common_start
 from .dataset import DIFF, END, RIGHT, WRONG, Dataset, TokenPair
-from .own import own_task
-from .pairs import MAX_PAIRS, Pair, Task, last_mention, prompt_of, tidy
+from .pairs import KL, MAX_PAIRS, Pair, Task, last_mention, prompt_of
 from .problems import BadRowsError, list_rows
 from .prompts import Prompt, check_length, encode_prompt
 from .spelling import Ask, Speller, describe
@@ -41,7 +40,7 @@ def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, 
     source = text_pairs(task, vocabulary, n, seed)
     vocabulary.opening((), task.bos)  # A model with no BOS token is one error, not one for each row.
     spellings, doubt = dict(task.spelling), None
-    if ask and not task.built_in:
+    if ask and not task.built_in and task.metric != KL:
         speller = Speller(task, source, vocabulary, ask)
         spellings = speller.choose()
         doubt = speller.doubt(spellings)
@@ -63,14 +62,6 @@ def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, 
     return replace(dataset, notes=notes, spelling=spellings, doubt=doubt)
 
 
-def tokenise_prompt(model: ModelInfo, prompt: str, bos: bool | None = None) -> Dataset:
-    """One prompt with no partner and no answer, for looking at attention."""
-    vocabulary = vocabulary_of(model)
-    tokens = encode_prompt(tidy(prompt), "prompt", bos, vocabulary).tokens
-    pair = TokenPair(tokens, tokens, positions={END: (len(tokens) - 1,)}, row=1)
-    return with_texts(own_task("Typed prompt", []), [pair], vocabulary)
-
-
 def _tokenise_pair(
     pair: Pair, task: Task, spellings: answers.Spellings, vocabulary: Vocabulary
 ) -> tuple[TokenPair, answers.Scored]:
@@ -78,14 +69,15 @@ def _tokenise_pair(
         raise InputError(pair.fault)
     prompt = encode_prompt(prompt_of(pair.clean), "clean prompt", task.bos, vocabulary)
     twin = encode_prompt(prompt_of(pair.corrupted), "corrupted prompt", task.bos, vocabulary)
-    if prompt.tokens == twin.tokens:
+    # A lone prompt, which has only predictions and attention, is its own twin.
+    if prompt.tokens == twin.tokens and (task.metric, task.size) != (KL, 1):
         raise InputError("The prompts are identical, so there is nothing to patch.")
-    scored = answers.score(pair, spellings, vocabulary)
+    scored = answers.NONE if task.metric == KL else answers.score(pair, spellings, vocabulary)
     clean, corrupted = prompt.tokens + scored.shared, twin.tokens + scored.shared
     check_length(max(len(clean), len(corrupted)), "prompt, with the start that its answers share,", vocabulary)
 
     right, wrong = pair.right, pair.wrong
-    if answers.uses_ids(pair, spellings):
+    if answers.uses_ids(pair, spellings) or task.metric == KL:
         right, wrong = (tuple(map(vocabulary.text, side)) for side in (scored.right, scored.wrong))
     if len(right) + len(wrong) > MOST_MENTIONS:
         right, wrong = right[:1], wrong[:1]
