@@ -6,12 +6,14 @@ import platform
 
 import psutil
 
-from . import engine, inputs, load, pages
+from . import engine, inputs, load, maps, pages
 from .timing import print_rows
 
 SECTIONS = {
     "engine": engine.against_baselines,
     "families": engine.families,
+    "maps": maps.against_transformer_lens,
+    "check": maps.quick_check,
     "inputs": inputs.shapes,
     "scaling": inputs.scaling,
     "features": inputs.features,

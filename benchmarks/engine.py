@@ -98,10 +98,10 @@ def _baselines(model: str, task: str, with_gradient: bool) -> tuple[float, float
     return f, _reference_seconds(study, bridge), gradient
 
 
-def _in_stock_torch(model: str, task: str, with_gradient: bool = False) -> tuple[float, float, float]:
+def in_stock_torch(baseline: Callable[..., Any], *arguments: object) -> Any:
     """The baselines as their users run them: in a process without the engine's allocator setting."""
     with ProcessPoolExecutor(1, get_context("spawn"), _without_huge_pages) as pool:
-        return pool.submit(_baselines, model, task, with_gradient).result()
+        return pool.submit(baseline, *arguments).result()
 
 
 def _without_huge_pages() -> None:
@@ -120,7 +120,7 @@ def against_baselines() -> Rows:
         profiled = from_nothing(study, trails.sweeps)
     products = sum(e.self_cpu_time_total for e in profile.key_averages() if "linear" in e.key or "mm" in e.key) / 1e6
     exact_stages = from_nothing(loaded("gpt2-medium", "colored-objects", float32=True), trails.sweeps)
-    f, reference, gradient = _in_stock_torch("gpt2-medium", "colored-objects", with_gradient=True)
+    f, reference, gradient = in_stock_torch(_baselines, "gpt2-medium", "colored-objects", True)
 
     def both(amount: float) -> str:
         return f"{amount:,.1f} s = {amount / f:,.2f} F"
@@ -146,7 +146,7 @@ def against_baselines() -> Rows:
 def families() -> Rows:
     for model in ("EleutherAI/pythia-160m", "HuggingFaceTB/SmolLM2-135M"):
         study = loaded(model, "ioi")
-        fast, slow = from_nothing(study, to_logits, best_of=2), _in_stock_torch(model, "ioi")[1]
+        fast, slow = from_nothing(study, to_logits, best_of=2), in_stock_torch(_baselines, model, "ioi", False)[1]
         yield (
             f"{study.model.title}, 25 IOI pairs to the logits",
             f"{fast:.2f} s, {slow / fast:.0f} times the loop",

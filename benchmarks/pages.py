@@ -40,7 +40,7 @@ def type_prompt(tab: Tab, text: str) -> float:
     """Seconds until the quick check shows a prompt whose words are a token each."""
     box = tab.page.get_by_label("Type any prompt")
     box.fill(text)
-    return until(tab, lambda: box.press("Enter"), f"over {len(text.split())} tokens")
+    return until(tab, lambda: box.press("Enter"), f"prompt of {len(text.split())} tokens")
 
 
 def peak_gigabytes(pid: int) -> float:

@@ -14,11 +14,12 @@ from urllib.parse import urlparse
 from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parent.parent
-WAIT = int(os.environ.get("BROWSER_WAIT", 60_000))
+WAIT = 60_000
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # Each page's path, and words from its first figure.
 PAGES = {
     "": "in either circuit",
+    "check": "looks most at token",
     "datasets": "is right on",
     "patching": "The largest effects",
     "roles": "have a clear role",

@@ -110,7 +110,7 @@ def test_back_returns_to_the_first_step_and_keeps_the_trail(new_tab, laptop):
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
 def test_circuitsvis_renders_offline(new_tab, laptop, theme):
-    tab = new_tab(theme).open(f"{laptop.url}/roles?task=ioi&head=19.1&card=Quick+check")
+    tab = new_tab(theme).open(f"{laptop.url}/roles?task=ioi&head=19.1&card=Quick+check&circuitsvis=true")
     view = tab.page.frame_locator("iframe").locator("#view")
     expect(view).to_contain_text("Matthew")
     expect(view.locator("canvas").first).to_be_visible()
@@ -196,6 +196,8 @@ def test_an_edit_and_a_typed_prompt_run_on_a_real_model(new_tab, live):
     box = tab.page.get_by_label("Type any prompt")
     box.fill(MARKUP[0]["clean"])
     box.press("Enter")
+    tab.sees("looks most at token")
+    tab.page.get_by_text("Explore it in circuitsvis").click()
     view = tab.page.frame_locator("iframe").locator("body")
     expect(view.locator("#view")).to_contain_text("</script><b>x</b>")
     assert not view.locator("b").count()

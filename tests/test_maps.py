@@ -123,7 +123,7 @@ def test_the_lens_and_the_neurons_equal_plain_hooks(tiny_model, tiny_lab, family
         moved = logits(streams[-1] + write(patched[None])[0] - write(hidden[None])[0]) - logits(streams[-1])
         expected.append(moved[pair.right[0]] - moved[pair.wrong[0]])
     assert np.abs(expected).max() > 5e-3
-    np.testing.assert_allclose(study.get(Neurons(1))["change"][0], expected, atol=1e-4, rtol=2e-3)
+    np.testing.assert_allclose(study.get(Neurons(1))["change"][0], expected, atol=2e-4, rtol=2e-3)
 
 
 def test_maps_in_bfloat16_are_near_the_reference_on_a_real_model(gpt2_lab):

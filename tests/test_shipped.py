@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from core import Comparison, LocalLab, figures, measurements, open_study
+from core import Comparison, LocalLab, figures, measurements, open_prompt, open_study
 from core.analysis import repair, roles, tracing
-from core.measurements import Attribute, Observe, Patch, Probe, Request
-from core.models import MEDIUM, SMALL
+from core.measurements import Attribute, Neurons, NeuronTokens, Observe, Patch, Probe, Request, TokenMap
+from core.models import LARGE, MEDIUM, SMALL
 from core.paper import claims, presets
 from core.paper.plan import PLAN, precompute
 from core.results import shipped
@@ -21,6 +21,7 @@ from core.results.store import Store
 from core.tasks import COLORED_OBJECTS, IOI
 from core.tasks.probe import PROBE
 from core.tasks.tokenise import tokenise
+from core.tasks.typed import EXAMPLES
 
 from .browser import ROOT
 
@@ -49,15 +50,20 @@ NAMED_ROLES = {
 def stored_requests(lab, model):
     """The first pairs of every shipped file, as a request."""
     datasets = [lab.dataset(model, task) for task in (*PLAN[model.name], PROBE)]
+    for typed in EXAMPLES.values() if model.name != LARGE else ():
+        prompts = (typed.prompt, typed.twin), (typed.prompt,), (typed.twin,)
+        datasets += [open_prompt(model.name, *texts, lab=lab).dataset for texts in prompts]
+    classes = {name.lower(): kind for name, kind in vars(measurements).items()} | {"audition": measurements.ForceEach}
     for path in sorted((shipped.SHIPPED / model_slug(model.name)).glob("*/*.npz")):
         with np.load(path) as file:
             settings, keys = json.loads(file["header"].item())["settings"], file["pairs"].astype(str)[:PAIRS].tolist()
-        measurement = TypeAdapter(
-            getattr(measurements, settings["kind"].title().replace("Audition", "ForceEach"))
-        ).validate_python(settings)
+        measurement = TypeAdapter(classes[settings["kind"]]).validate_python(settings)
         dataset = next(d for d in datasets if keys[0] in {pair.key for pair in d.pairs})
         places = {pair.key: index for index, pair in enumerate(dataset.pairs)}
-        yield Request(measurement, dataset.select(places[key] for key in keys))
+        if mean_over := settings.get("mean_over"):
+            yield Request(measurement, next(first for n in (50, 100) if (first := dataset.first(n)).key == mean_over))
+        else:
+            yield Request(measurement, dataset.select(places[key] for key in keys))
 
 
 def assert_same(stored, fresh):
@@ -93,7 +99,8 @@ def test_shipped_results_equal_a_fresh_run(shipped_lab, name, everything):
     for request in stored_requests(shipped_lab, model):
         measurement = request.measurement
         variety = [edit.kind for edit in getattr(measurement, "edits", ())], getattr(measurement, "position", None)
-        kinds[type(measurement), request.dataset.task.key, str(variety)].append(request)
+        is_alike = not request.dataset.task.built_in or isinstance(measurement, TokenMap | Neurons | NeuronTokens)
+        kinds[type(measurement), is_alike or request.dataset.task.key, str(variety)].append(request)
     requests = [request for listed in kinds.values() for request in (listed if everything else listed[:1])]
     assert len(requests) >= 8
     for stored, again in zip(shipped_lab.results(requests), fresh.results(requests), strict=True):

@@ -34,11 +34,11 @@ class Contrast:
         if self.denoise:
             clean, corrupted = corrupted, clean
         if self.window.weights.bfloat16 and not self.window.float32:
-            change = _trim(change.flatten(1), (clean - corrupted)[:, None]).view(change.shape)
+            change = trim(change.flatten(1), (clean - corrupted)[:, None]).view(change.shape)
         return {"clean": clean, "corrupted": corrupted, "change": change}
 
 
-def _trim(change: Float[Tensor, "pair cell"], gap: Float[Tensor, "pair 1"]) -> Float[Tensor, "pair cell"]:
-    """Drop digits below 0.003% of the pair's gap. After bfloat16 they are noise, and half of the stored size."""
+def trim(change: Float[Tensor, "pair cell"], gap: Float[Tensor, "pair 1"]) -> Float[Tensor, "pair cell"]:
+    """Drop digits below 0.003% of the pair's gap. After bfloat16 they are noise, and they are half of the stored size."""
     step = torch.exp2(gap.abs().clamp(min=1e-6).log2().floor() - 14)
     return (change / step).round() * step + 0.0

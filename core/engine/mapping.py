@@ -49,15 +49,16 @@ def token_map(batch: Batch, asked: TokenMap) -> Generator[None, None, dict[str, 
         chosen = slice(None) if len(rows) == len(batch.pairs) else rows
         base = {key: kept[chosen, :, offset:] for key, kept in contrast.base.items()}
         streams = entering[chosen, :, offset]
-        # What the last layer writes is read only at END, and needs no pass there.
-        parts = []
-        for tile in variant_tiles(layers - first_layer, window):
-            entries = [layer + first_layer for layer in tile]
-            run = _CellPass(window, base, dict(zip(entries, streams[:, tile.start : tile.stop].unbind(1), strict=True)))
-            parts.append(run.run_variants(entries, end_only=True))
+        unchanged = base[layers, "resid"][:, :, -1:]
+        # A token that both prompts have enters the first layer alike, and that would be the dearest cell to run.
+        skipped = int(not first_layer and torch.equal(streams[:, 0], base[0, "resid"][:, 0, 0]))
+        parts = [unchanged] * skipped
+        for tile in variant_tiles(layers - first_layer - skipped, window):
+            entries = {skipped + index + first_layer: streams[:, skipped + index] for index in tile}
+            parts.append(_CellPass(window, base, entries).run_variants(list(entries), end_only=True))
             yield
-        if first_layer:
-            parts.append(streams[:, -1:, None] if column == batch.width - 1 else base[layers, "resid"][:, :, -1:])
+        if first_layer:  # What the last layer writes is read only at END, and needs no pass there.
+            parts.append(streams[:, -1:, None] if column == batch.width - 1 else unchanged)
         moved = contrast.score(torch.cat(parts, dim=1), chosen) - contrast.base_metric[chosen]
         for index, row in enumerate(rows):
             change[row][:, slots[row]] = moved[index, :, None]

@@ -6,6 +6,7 @@ import torch
 
 from ..measurements import Neurons, NeuronTokens
 from .batch import Batch
+from .contrast import trim
 from .forward import Pass
 from .reading import Arrays, TokenText, moved_tokens
 
@@ -25,7 +26,7 @@ def neurons(batch: Batch, asked: Neurons, text: TokenText) -> Arrays:
     return {
         "clean": clean,
         "corrupted": other,
-        "change": (torch.stack(patched) - clean[:, None]).half(),
+        "change": trim(torch.stack(patched) - clean[:, None], (clean - other)[:, None]).half(),
         **moved_tokens(weights, run.trace[asked.layer, "mlp"][:, 0, 0], text),
     }
 
