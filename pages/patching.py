@@ -94,9 +94,11 @@ def _heads(study: Study, options: dict[str, Any], explain: bool) -> None:
         if explain:
             words, example = explanation.columns(2, gap="medium")
             words.markdown(EXPLANATION)
+            if options:
+                return
             with example:
                 sender = selected[-1] if selected else chosen_head(study, trails.leading_head(shown, step))
-                show(figures.one_pair, shown, work.trail[work.step], sender)
+                show(figures.one_pair, shown, step, sender)
 
 
 if __name__ == "__main__":

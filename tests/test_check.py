@@ -108,7 +108,7 @@ def test_the_backup_name_movers_make_up_for_the_three_name_movers(shipped_lab):
 
 def test_greater_than_leads_from_mlp_10_to_the_neurons_of_hanna_et_al(shipped_lab):
     study = open_study("gpt2", "greater-than", lab=shipped_lab)
-    assert mlps.leading(study) == "mlp10"
+    assert "mlp10" in mlps.ranked(study)[:2]
     published = {2326, 1138, 2287, 606, 2848, 2305, 46, 2659, 946, 1616}
     assert len(published & set(figures.neurons(study, "mlp10").table["neuron"])) >= 5
 

@@ -9,8 +9,10 @@ from typing import Any
 
 import streamlit as st
 
+from core.analysis.caveats import TOO_FEW
 from core.figures import Figure, export
 from core.sharing.report import Entry
+from core.tasks import typed
 from core.tasks.pairs import digest
 
 from . import jobs, visitor
@@ -68,7 +70,8 @@ def draw(
             # Figures on different numbers of pairs give one caveat with different evidence.
             if (claim := caveat.partition(": ")[0]) not in me.run.drawn:
                 me.run.drawn.add(claim)
-                st.warning(literal(caveat))
+                # A quick check is one pair by design, which is no cause for alarm.
+                (st.caption if claim == f"{typed.TITLE} {TOO_FEW}" else st.warning)(literal(caveat))
         with st.container(horizontal=True, wrap=False, gap="xsmall"):
             # A caption would fade its links too far for a projector.
             st.markdown(f":small[:gray[{with_cards(figure.marked_note, model)}]]", width="stretch")

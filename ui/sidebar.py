@@ -25,7 +25,8 @@ def draw() -> DeltaGenerator:
     history = visitor.current().history
     with st.container(gap="xsmall"):
         _model()
-        _task()
+        if visitor.current().page != "check":  # It brings its own pair.
+            _task()
         with st.container(horizontal=True, gap="xsmall"):
             for label, icon, move in (("Undo", "undo", history.undo), ("Redo", "redo", history.redo)):
                 widgets.counted_button(label, partial(_travel, label, move), icon=f":material/{icon}:", type="tertiary")

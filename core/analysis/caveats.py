@@ -23,6 +23,7 @@ LEAST_PREFERENCE = 60
 JUDGED_PAIRS = 100
 # An edit is told the answer if its tokens give it away in at least this share of the pairs.
 TELLING = 0.9
+TOO_FEW = "has too few independent pairs for an interval"
 TOLD = (
     "This edit is told the answer: the tokens that it names are picked by knowing which option is right. "
     "So it shows a mechanism, and is no way to improve the model."
@@ -83,7 +84,7 @@ def _of_gap(result: Result) -> Iterator[str]:
     gap = stats.mean(clean - corrupted, result.dataset.units)
     if is_single := np.isnan(gap.low):
         yield (
-            f"{task} has too few independent pairs for an interval: nothing here is known to hold beyond "
+            f"{task} {TOO_FEW}: nothing here is known to hold beyond "
             f"{'this pair' if len(result) == 1 else 'these prompts'}."
         )
     metric = f" in {asked.metric}" if isinstance(asked, Patching) and asked.metric else ""

@@ -16,10 +16,14 @@ from .words import token_list
 TOP_NEURONS = 10
 
 
-def leading(study: Study) -> str:
-    """The MLP with the largest effect on the logits."""
+def ranked(study: Study) -> list[str]:
+    """The MLPs, by the size of their effect on the logits."""
     among = [node for node in study.model.graph.nodes if not node.is_head]
-    return str(Sweep(study.get(Patch())).ranking(1, among=among).index[0])
+    return list(Sweep(study.get(Patch())).ranking(len(among), among=among).index)
+
+
+def leading(study: Study) -> str:
+    return ranked(study)[0]
 
 
 def measured(study: Study, mlp: str) -> Result:

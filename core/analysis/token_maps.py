@@ -13,6 +13,7 @@ from ..measurements import Patch, TokenMap
 from ..study import Study
 from . import stats
 from .sweep import Effects, Sweep
+from .words import quoted
 
 SUBJECTS = {"resid": "the residual stream", "attention": "attention", "mlp": "the MLPs"}
 
@@ -37,6 +38,12 @@ class MapEffects(Effects):
             else f"[{names.get((index,), text.strip())}]"
             for index, text in enumerate(dataset.prompt_tokens(first.clean))
         }
+
+    def name(self, position: str) -> str:
+        """A column in running text, with its number if another has the same word."""
+        word = self.columns[position]
+        is_repeated = [other.strip() for other in self.columns.values()].count(word.strip()) > 1
+        return position if self.asked.positions else quoted(word) + f" (token {position})" * is_repeated
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -39,6 +39,6 @@ class Contrast:
 
 
 def trim(change: Float[Tensor, "pair cell"], gap: Float[Tensor, "pair 1"]) -> Float[Tensor, "pair cell"]:
-    """Drop digits below 0.003% of the pair's gap. After bfloat16 they are noise, and they are half of the stored size."""
+    """Drop digits below 0.003% of the pair's gap. No figure shows them, and they are half of the stored size."""
     step = torch.exp2(gap.abs().clamp(min=1e-6).log2().floor() - 14)
     return (change / step).round() * step + 0.0

@@ -77,7 +77,9 @@ def who_makes_up(study: Study, edits: Edits, count: int = 8) -> Figure:
     top = found.table.head(count).reset_index()
     shown = top.melt(["component"], ["before", "after"], "series").assign(label=lambda table: table["component"])
     clear = top[top["clear"] & (top["gain"] > 0)].head(3)
-    names = [f"{mention(str(row.component))} ({row.before:+.0f} to {row.after:+.0f}%)" for row in clear.itertuples()]
+    names = [
+        f"{mention(str(row.component))} (from {row.before:+.0f}% to {row.after:+.0f}%)" for row in clear.itertuples()
+    ]
     verdict = f"The largest clear gains are by {listed(names)}." if names else "No other part clearly helps more."
     return Figure(
         f"The edited parts gave {found.removed:.0f}% of the {found.before.metric}. Under the edit, {found.left:.0f%} "

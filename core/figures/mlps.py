@@ -25,8 +25,10 @@ def neurons(study: Study, mlp: str) -> Figure:
         series=np.where(table["value"] < 0, *diagrams.SIGN_COLOURS),
     )
     return Figure(
-        f"On {study.task.title}, {node} has an effect of {whole.amount(whole.estimate(node).value)} on the logits. "
-        f"Its top {len(table)} neurons have direct effects that add up to {effects.amount(table['value'].sum())}, "
+        f"On {study.task.title}, {node} has an effect of {whole.amount(whole.estimate(node).value)} on the "
+        f"{whole.metric}. "
+        f"Its top {len(table)} neurons have direct effects on the logit difference that add up to "
+        f"{effects.amount(table['value'].sum())}, "
         f"and all {effects.result['change'].shape[1]:,} to {effects.amount(total)}.",
         table,
         plots.bars(shown, f"Direct {effects.title.lower()}", diagrams.SIGN_COLOURS, legend=False),

@@ -19,9 +19,12 @@ from .figure import Figure, figure
 from .mentions import mention
 from .patching import colour_ends, effect_bars, method
 
-MOST_COLUMNS = 60
+MOST_COLUMNS = 30
+ATTENTION_COLUMNS = 60
 LENS_RANKS = 3
 ATTENTION_ROWS = 32
+# A token is said to carry the difference only if it has at least this effect, in percent.
+CARRIES = 25
 
 
 @figure
@@ -30,12 +33,12 @@ def token_map(study: Study, asked: TokenMap) -> Figure:
     found = MapEffects(study.get(asked))
     table = found.table
     sizes = table["effect"].abs().groupby(table["position"], sort=False).max()
-    shown = table[table["position"].isin(sizes.nlargest(MOST_COLUMNS).index)]
+    shown = table[table["position"].isin(sizes.nlargest(MOST_COLUMNS, keep="last").index)]
     top = table.iloc[int(table["effect"].abs().argmax())]
-    where = f"in layer {top['layer']} at {quoted(top['token'])} ({found.amount(top['effect'])})"
+    where = f"in layer {top['layer']} at {found.name(top['position'])} ({found.amount(top['effect'])})"
     sentence = f"For {SUBJECTS[asked.of]}, the largest effect is {where}."
-    if asked.of == "resid" and found.in_percent and (move := _handover(table)):
-        sentence = f"The difference is carried mostly at {move}"
+    if asked.of == "resid" and found.in_percent and (move := _handover(found)):
+        sentence = f"The difference is carried most at {move}"
     part = f" The {MOST_COLUMNS} tokens with the largest effects are drawn." if len(sizes) > MOST_COLUMNS else ""
     return Figure(
         sentence,
@@ -46,25 +49,26 @@ def token_map(study: Study, asked: TokenMap) -> Figure:
     )
 
 
-def _handover(table: pd.DataFrame) -> str | None:
+def _handover(found: MapEffects) -> str | None:
     """Which token holds the largest effect, layer after layer, if that is a short story."""
+    table = found.table
     leaders = table.loc[table["effect"].abs().groupby(table["layer"]).idxmax()]
     starts = leaders[leaders["position"] != leaders["position"].shift()]
-    if not 1 < len(starts) <= 3:
+    if not 1 < len(starts) <= 3 or leaders["effect"].abs().min() < CARRIES:
         return None
     first, *later = starts.itertuples()
-    moves = [f"from layer {row.layer} at {quoted(str(row.token))}" for row in later]
-    return f"{quoted(str(first.token))}, then {listed(moves)}."
+    moves = [f"from layer {row.layer} at {found.name(str(row.position))}" for row in later]
+    return f"{found.name(str(first.position))}, then {listed(moves)}."
 
 
 @figure
 def behind_cell(study: Study, asked: TokenMap, layer: int, position: str) -> Figure:
     """The heads and MLPs that one cell of a token map comes from."""
-    columns = MapEffects(study.get(asked)).columns
-    if position not in columns or not 0 <= layer < study.model.layers:
+    found = MapEffects(study.get(asked))
+    if position not in found.columns or not 0 <= layer < study.model.layers:
         raise InputError(f"The map has no cell in layer {layer} at {position}.")
     sweep, parts = token_maps.behind(study, asked, layer, position)
-    cell = f"{SUBJECTS[asked.of].replace('MLPs', 'MLP')} in layer {layer} at {quoted(columns[position])}"
+    cell = f"{SUBJECTS[asked.of].replace('MLPs', 'MLP')} in layer {layer} at {found.name(position)}"
     top = sweep.ranking(check.LEADING_HEADS, among=parts) if sweep else pd.DataFrame()
     if sweep is None or top.empty:
         cause = (
@@ -150,7 +154,7 @@ def attention_pattern(study: Study, head: str, index: int = 0, last: int | None 
     words, pattern = heads.attention_pattern(study, study.dataset.select([index]), head)
     last = len(words) - 1 if last is None else min(max(last, 0), len(words) - 1)
     queries = np.arange(max(0, last + 1 - ATTENTION_ROWS), last + 1)
-    keys = np.sort(np.argsort(-pattern[queries, : last + 1].max(0), kind="stable")[:MOST_COLUMNS])
+    keys = np.sort(np.argsort(-pattern[queries, : last + 1].max(0), kind="stable")[:ATTENTION_COLUMNS])
     table = pd.DataFrame(
         [(q, words[q], k, words[k], 100 * pattern[q, k]) for q in queries.tolist() for k in keys.tolist() if k <= q],
         columns=["query", "from", "key", "to", "attention"],

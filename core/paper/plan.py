@@ -19,7 +19,7 @@ from ..results import shipped
 from ..results.driver import Driver
 from ..results.lab import Lab
 from ..study import Study
-from ..tasks import COLORED_OBJECTS, IOI, IOI_ABC, TASKS
+from ..tasks import COLORED_OBJECTS, GREATER_THAN, IOI, IOI_ABC, TASKS
 from ..tasks.pairs import Task
 from ..tasks.probe import PROBE
 from ..tasks.typed import EXAMPLES, Typed
@@ -60,7 +60,7 @@ def _defaults(study: Study) -> Iterator[View]:
         return
     yield partial(heads.attention_pattern, study, study.dataset, any_head)
     yield partial(study.get_all, [TokenMap(of) for of in get_args(MapOf)])
-    yield partial(_leading_mlp, study)
+    yield partial(_leading_mlps, study)
     if study.model.name == SMALL and study.task == IOI:
         yield lambda: backups.backups(study, backups.leading_ablation(study))
         yield lambda: intervention.control(study, backups.leading_ablation(study))
@@ -74,8 +74,9 @@ def _defaults(study: Study) -> Iterator[View]:
         yield partial(tracing.trace, study)
 
 
-def _leading_mlp(study: Study) -> None:
-    mlps.top_neurons(study, mlps.leading(study))
+def _leading_mlps(study: Study) -> None:
+    for mlp in mlps.ranked(study)[: 3 if study.task == GREATER_THAN else 1]:
+        mlps.top_neurons(study, mlp)
 
 
 def _example(lab: Lab, model: ModelInfo, typed: Typed, folder: Path) -> None:
