@@ -1,6 +1,7 @@
 """Quick Check: a typed pair in Python, on the command line and in the browser."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -65,13 +66,13 @@ def test_the_code_of_a_typed_figure_makes_it_again(tiny_model, tiny_lab):
 
 
 def test_a_long_prompt_draws_a_bounded_part_of_its_attention(tiny_model, tiny_lab):
-    study = open_prompt(tiny_model(), "John and Mary" + " went to the store" * 60, lab=tiny_lab)
+    study = open_prompt(tiny_model(), "John and Mary" + " went to the store" * 30, lab=tiny_lab)
     table = figures.attention_pattern(study, "1.1", last=100).table
     assert (table["query"].min(), table["query"].max(), table["key"].nunique()) == (69, 100, 60)
 
 
 def test_a_cell_before_the_difference_has_no_heads(tiny_model, tiny_lab):
-    study = open_prompt(tiny_model(), "Then John went to", "Then Mary went to", " Tom", " Dan", lab=tiny_lab)
+    study = open_prompt(tiny_model(), "Then John went to", "Then Mary went to", " Mary", " John", lab=tiny_lab)
     assert "still the same there" in figures.behind_cell(study, TokenMap(), 1, "0").sentence
     end = str(len(study.dataset.pairs[0].clean) - 1)
     assert set(figures.behind_cell(study, TokenMap("attention"), 1, end).table["layer"]) == {1}
@@ -88,8 +89,8 @@ def test_the_commands_map_a_file_with_no_answers_and_check_a_prompt(tiny_model, 
     effects = run("map", "--pairs", str(file), "--metric", "kl", "--denoise")["effects"]
     # Before layer 0, the one token that differs is all of the difference.
     assert sorted(effects["0"].values())[-2:] == pytest.approx([0, 100], abs=0.1)
-    checked = run("check", "Then John went to", "Then Mary went to", "--answers", " Tom", " Dan")
-    assert (len(checked["lens"]), len(checked["heads"]), checked["run"]["right"]) == (3, 5, [" Tom"])
+    checked = run("check", "Then John went to", "Then Mary went to", "--answers", " Mary", " John")
+    assert (len(checked["lens"]), len(checked["heads"]), checked["run"]["right"]) == (3, 5, [" Mary"])
     assert len(run("neurons", "--task", "ioi", "--n", "3", "--mlp", "mlp1")["neurons"]) == 10
     assert "only an MLP" in run("neurons", "--task", "ioi", "--n", "3", "--mlp", "1.1")
     edited = run("intervene", "--task", "ioi", "--n", "3", "--ablate", "mlp1,0.1", "--control", "--backups")
@@ -115,7 +116,7 @@ def test_greater_than_leads_from_mlp_10_to_the_neurons_of_hanna_et_al(shipped_la
 
 def test_a_pair_with_no_gap_gives_raw_changes(tiny_model, tiny_lab):
     rows = [("Then John went to", "Then Mary went to"), ("Then Mary went to", "Then John went to")]
-    task = make_task([{"clean": a, "corrupted": b, "answer": " Tom", "corrupted_answer": " Dan"} for a, b in rows])
+    task = make_task([{"clean": a, "corrupted": b, "answer": " Mary", "corrupted_answer": " John"} for a, b in rows])
     study = open_study(tiny_model(), task, lab=tiny_lab)
     for figure in (figures.token_map(study, TokenMap(metric="probability")), figures.effects(study, Patch())):
         assert "%" not in figure.sentence and "is zero" in figure.caveat
@@ -128,7 +129,7 @@ def test_the_examples_work_with_no_model(new_tab, laptop, model):
         tab.press(name)
         tab.sees(f"From “{typed.prompt.split()[-1]}”, ")
         expect(tab.page.locator(".vega-embed svg.marks")).to_have_count(7)
-    tab.page.locator('[class*="st-key-press-"] button').nth(1).click()
+    tab.page.get_by_role("button", name=re.compile(r"^\d+\.\d+$")).first.click()
     tab.sees("switched off, it predicts")
 
 

@@ -58,6 +58,7 @@ def _defaults(study: Study) -> Iterator[View]:
     yield partial(accounts.account, study, any_head)
     if study.model.name == LARGE:
         return
+    yield lambda: [accounts.account(study, head) for head in accounts.heads_that_matter(study)]
     yield partial(heads.attention_pattern, study, study.dataset, any_head)
     yield partial(study.get_all, [TokenMap(of) for of in get_args(MapOf)])
     yield partial(_leading_mlps, study)

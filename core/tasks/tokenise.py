@@ -40,7 +40,9 @@ def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, 
     source = text_pairs(task, vocabulary, n, seed)
     vocabulary.opening((), task.bos)  # A model with no BOS token is one error, not one for each row.
     spellings, doubt = dict(task.spelling), None
-    if ask and not task.built_in and task.metric != KL:
+    # A typed pair stands in no row, and if its answers are ids, they are the model's own predictions.
+    is_typed = [pair.row for pair in task.own_pairs or ()] == [0]
+    if ask and not task.built_in and task.metric != KL and not (is_typed and source[0].ids):
         speller = Speller(task, source, vocabulary, ask)
         spellings = speller.choose()
         doubt = speller.doubt(spellings)
@@ -51,6 +53,8 @@ def tokenise(model: ModelInfo, task: Task, n: int | None = None, seed: int = 0, 
             pairs.append(tokenised)
         except InputError as error:
             problems[pair.row] = str(error)
+    if problems and is_typed:
+        raise InputError(problems[1])
     if problems and not (task.skip_bad_rows and pairs):
         raise BadRowsError(problems, len(source))
     if not pairs:
