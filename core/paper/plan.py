@@ -76,7 +76,7 @@ def _defaults(study: Study) -> Iterator[View]:
 
 
 def _leading_mlps(study: Study) -> None:
-    for mlp in mlps.ranked(study)[: 3 if study.task == GREATER_THAN else 1]:
+    for mlp in mlps.ranked(study)[: 3 if (study.model.name, study.task) == (SMALL, GREATER_THAN) else 1]:
         mlps.top_neurons(study, mlp)
 
 
