@@ -21,6 +21,7 @@ SECTIONS = {
     "repair": inputs.repair,
     "pages": pages.shipped_views,
     "live": pages.live_views,
+    "check-page": pages.quick_check,
     "load": load.classroom,
     "soak": load.soak,
 }

@@ -120,3 +120,30 @@ def live_views() -> Rows:
             f"{peak_gigabytes(running.pid):.2f} GB",
             "5 GB",
         )
+
+
+def quick_check() -> Rows:
+    """From Enter, with the model loaded by an earlier prompt."""
+    for model, title, targets in (("gpt2", "GPT-2 Small", "0.3 s; 2 s"), ("gpt2-medium", "GPT-2 Medium", "–; 5 s")):
+        with (
+            sync_playwright() as playwright,
+            tempfile.TemporaryDirectory() as folder,
+            server(CIRCUIT_REUSE_CACHE=folder) as running,
+        ):
+            tab = Tab(launch(playwright)).open(f"{running.url}/check?model={model}")
+            story = "After Anna and Peter left the old station, {} handed a small ticket to"
+            _enter(tab, "Prompt", "The cat sat", "prompt of 3 tokens")
+            first = _enter(tab, "Prompt", story.format("Peter"), "It predicts “(Anna|her|him|the|a|Peter)”")
+            tab.sees("prompt of 15 tokens")
+            second = _enter(tab, "Twin", story.format("Anna"), "Of the heads at the last token")
+            yield (
+                f"{title}, in the browser: predictions; the map and top heads",
+                f"{first:.2f} s; {second:.2f} s",
+                targets,
+            )
+
+
+def _enter(tab: Tab, name: str, text: str, pattern: str) -> float:
+    box = tab.page.get_by_role("textbox", name=name, exact=True)
+    box.fill(text)
+    return until(tab, lambda: box.press("Enter"), pattern)

@@ -46,11 +46,12 @@ def main() -> None:
         if MEDIUM in (hosting.allowed_models() or [MEDIUM]):
             st.button("Start the 15-minute lesson", type="primary", on_click=visitor.on_click(lesson.open_step, 0))
         ways_in = {
+            "Check a sentence": ("check", {}),
             "Trace a circuit": ("patching", {"explain": "true"}),
             "Bring your own task": ("datasets", {"data": "Your own task"}),
             "Notes for teachers": ("teaching", {}),
         }
-        st.markdown("\n\n".join(to_view(f"{label} →", *view) for label, view in ways_in.items()))
+        st.markdown("  \n".join(to_view(f"{label} →", *view) for label, view in ways_in.items()))
     with picture:
         if study := jobs.attempt(lambda: presets.study_of(lab)):
             show(figures.union_circuit, Comparison(study, study.on(IOI)))

@@ -45,10 +45,9 @@ def main() -> None:
         return
     with controls:
         trail.presets(study, top_row)
-        with top_row:
-            explain = settings.toggle("What is path patching?", "explain")
         with trail.steps(study):
             options = patching_options.draw(study)
+            explain = settings.toggle("What is path patching?", "explain")
         trail.next_step(study)
     _heads(study, options, explain)
 

@@ -162,5 +162,5 @@ def test_no_tensor_is_left_on_the_processor(tiny_model, tiny_lab, family):
         while True:
             next(steps)
     edits = [Edit("force", "1.1", "WRONG"), Edit("zero", "0.1"), Edit("corrupted", "0.2", at="ALL")]
-    outputs = [done.value.value, reading.attribute(batch, edits, {}), reading.observe(batch, "DIFF"), probe(batch)]
+    outputs = [done.value.value, reading.attribute(batch.edited(edits)), reading.observe(batch, "DIFF"), probe(batch)]
     assert {tensor.device.type for output in outputs for tensor in output.values()} == {"meta"}

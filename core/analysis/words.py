@@ -15,8 +15,8 @@ def listed(names: Sequence[str]) -> str:
 
 
 def quoted(token: str) -> str:
-    """A token in running text. One that is only white space is spelled out."""
-    return f"“{token.strip() or repr(str(token))[1:-1]}”"
+    """A token in running text. One that is only white space is spelled out; one that ends inside a character has no text."""
+    return f"“{token.strip() or repr(str(token))[1:-1] or '⋯'}”"
 
 
 def token_list(tokens: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import count
+from string import ascii_lowercase
 
 from .own import own_task
 from .pairs import Pair, Task, prompt_of
@@ -58,10 +58,10 @@ def to_template(typed: Typed) -> Template:
     is_mentioned = all(answer in prompts[0] for answer in answers)
     slots: dict[str, str] = {}
     lists: dict[str, list[str]] = {}
-    names = ("word" + "s" * number for number in count())
+    names = ["word", *(f"word_{letter}" for letter in ascii_lowercase[1:])]
     for words in [answers] * is_mentioned + swaps:
-        if all(word.isalnum() and word not in slots for word in words) and words[0] != words[1]:
-            lists[name := next(names)] = list(words)
+        if names and words[0] != words[1] and all(word.isalnum() and word not in slots for word in words):
+            lists[name := names.pop(0)] = list(words)
             slots |= {word: f"{{{name}{number}}}" for number, word in enumerate(words, start=1)}
 
     def form(words: list[str]) -> str:
