@@ -15,7 +15,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def quoted(token: str) -> str:
-    """A token in running text. One that is only white space is spelled out; one that ends inside a character has no text."""
+    """A token in running text. White space is spelled out, and the first part of a character has no text."""
     return f"“{token.strip() or repr(str(token))[1:-1] or '⋯'}”"
 
 
