@@ -6,7 +6,7 @@ from core import figures
 from core.analysis import check
 from core.charts.style import BLUE, ORANGE
 from core.measurements import TokenMap
-from core.measurements.kinds import MapOf
+from core.measurements.patching import MapOf
 from core.study import Study
 from core.tasks.dataset import END
 from core.tasks.pairs import KL

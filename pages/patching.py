@@ -9,7 +9,7 @@ from core import figures
 from core.analysis import tracing, trails
 from core.analysis.token_maps import SUBJECTS
 from core.measurements import TokenMap
-from core.measurements.kinds import MapOf
+from core.measurements.patching import MapOf
 from core.study import Study
 from ui import cells, jobs, patching_options, settings, trail, visitor, widgets
 from ui.show import draw, show

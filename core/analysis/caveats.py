@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..measurements import Edit, Evaluate, Result
-from ..measurements.kinds import Patching
+from ..measurements.patching import Patching
 from ..study import Study
 from ..tasks.dataset import END, EVERYWHERE, RIGHT, WRONG, Dataset, TokenPair
 from ..tasks.pairs import KL

@@ -13,8 +13,8 @@ from jaxtyping import Float
 
 from ..graph import Node
 from ..measurements import Patch, Result
-from ..measurements.kinds import Patching
 from ..measurements.metrics import METRICS
+from ..measurements.patching import Patching
 from ..tasks.dataset import END, Dataset
 from . import stats
 from .caveats import SMALLEST_GAP

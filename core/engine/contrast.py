@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ..measurements.kinds import Patching
+from ..measurements.patching import Patching
 from .batch import Batch
 from .forward import EVERYTHING, Pass
 from .scoring import Scorer

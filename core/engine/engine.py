@@ -30,7 +30,7 @@ from ..measurements import (
     TokenMap,
     join_rows,
 )
-from ..measurements.kinds import Patching
+from ..measurements.patching import Patching
 from ..tasks.dataset import EVERYWHERE, TokenPair
 from ..tasks.means import MeanPlan, plan_means
 from ..tasks.twin import twin_of

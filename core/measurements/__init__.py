@@ -1,24 +1,22 @@
 """What can be asked of a model, as frozen data, and the results that come back."""
 
+from .base import Measurement
 from .edits import Edit
 from .kinds import (
     Attribute,
     Continue,
     Evaluate,
     ForceEach,
-    Hold,
     Lens,
-    Measurement,
     Neurons,
     NeuronTokens,
     Observe,
-    Patch,
     Patterns,
     Probe,
     Promote,
     Routes,
-    TokenMap,
 )
+from .patching import Hold, Patch, TokenMap
 from .results import Request, Result, Rows, join_rows
 
 __all__ = [

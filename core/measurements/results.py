@@ -12,7 +12,7 @@ import numpy as np
 from ..tasks.dataset import Dataset
 from ..tasks.means import is_one_token
 from ..tasks.pairs import digest
-from .kinds import Measurement
+from .base import Measurement
 
 Rows = dict[str, np.ndarray]
 

@@ -13,7 +13,7 @@ from ..analysis.comparison import Comparison
 from ..analysis.sweep import Sweep
 from ..errors import InputError
 from ..measurements import Attribute, Evaluate, Lens, Measurement, Patch, TokenMap
-from ..measurements.kinds import MapOf
+from ..measurements.patching import MapOf
 from ..models import LARGE, MEDIUM, SMALL, ModelInfo
 from ..results import shipped
 from ..results.driver import Driver
