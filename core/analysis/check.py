@@ -5,17 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from ..errors import InputError
 from ..graph import Node
-from ..measurements import Attribute, Edit, Lens, Observe
+from ..measurements import Attribute, Edit, Lens, Observe, Patch
 from ..models import ModelInfo
 from ..results.lab import Lab
 from ..study import Study
 from ..tasks.dataset import END, EVERYWHERE
 from ..tasks.pairs import KL, Pair, prompt_of
 from ..tasks.typed import Typed, pair_task, prompt_task
+from .sweep import Sweep
 from .words import quoted
 
 LEADING_HEADS = 5
@@ -50,6 +52,12 @@ def with_answers(study: Study, typed: Typed) -> Typed:
     dataset = study.dataset
     right, wrong = ("".join(dataset.tokens(side)) for side in (dataset.pairs[0].right, dataset.pairs[0].wrong))
     return replace(typed, answer=typed.answer or right, twin_answer=typed.twin_answer or wrong)
+
+
+def leading_heads(study: Study) -> tuple[Sweep, pd.DataFrame]:
+    """Total effects at the last token, and the rows of the heads with the largest."""
+    sweep = Sweep(study.get(Patch(hold="nothing")))
+    return sweep, sweep.ranking(LEADING_HEADS, mlps=False)
 
 
 def switch_off(nodes: tuple[str, ...]) -> tuple[Edit, ...]:

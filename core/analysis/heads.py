@@ -44,17 +44,9 @@ def candidates(pair: TokenPair) -> tuple[int, ...]:
     return tuple(index for index, token in enumerate(pair.clean) if token in words)
 
 
-def _position_labels(dataset: Dataset) -> dict[str, str]:
-    """One label for each distinct position, by its name: `S2 = WRONG = DIFF`."""
-    names: dict[tuple[tuple[int, ...], ...], list[str]] = {}
-    for name in dataset.position_names:
-        names.setdefault(tuple(dataset.locate(name)), []).append(name)
-    return {same[0]: " = ".join(same) for same in names.values()}
-
-
 def attention_by_position(result: Result, head: str) -> pd.DataFrame:
     dataset = result.dataset
-    labels = {"0": FIRST} | _position_labels(dataset)
+    labels = {"0": FIRST} | dataset.position_labels
     rows = result.of("attention", head).astype(float)
     shares = [
         [row[list(pair.find(name))].sum() for name in labels] for row, pair in zip(rows, dataset.pairs, strict=True)

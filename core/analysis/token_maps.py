@@ -29,7 +29,7 @@ class MapEffects(Effects):
         """By position, which is a token's number where the pairs line up: its word, or in brackets what varies."""
         dataset = self.result.dataset
         if self.asked.positions:
-            return {name: " = ".join(dataset.distinct_positions.get(name, [name])) for name in self.asked.positions}
+            return {name: dataset.position_labels.get(name, name) for name in self.asked.positions}
         first = dataset.pairs[0]
         names = {first.find(name): name for name in dataset.distinct_positions if len(set(dataset.locate(name))) == 1}
         return {

@@ -8,11 +8,10 @@ from typing import Any
 
 from ..analysis import caveats, mlps
 from ..analysis import check as checks
-from ..analysis.sweep import Sweep
 from ..analysis.token_maps import SUBJECTS, MapEffects
 from ..analysis.words import plural, token_list
 from ..api import open_prompt
-from ..measurements import Lens, Patch, TokenMap
+from ..measurements import Lens, TokenMap
 from .data import lab_for, patching_options, study_for
 from .output import Output, as_text
 
@@ -71,8 +70,8 @@ def check(args: Namespace) -> Output:
     if args.twin:
         study = open_prompt(args.model, args.prompt, args.twin, *args.answers, lab=lab)
         data["map"], text = _described(MapEffects(study.get(TokenMap())))
-        sweep = Sweep(study.get(Patch(hold="nothing")))
-        effects = sweep.ranking(checks.LEADING_HEADS, mlps=False)["effect"]
+        sweep, top = checks.leading_heads(study)
+        effects = top["effect"]
         told = {look.head: look.line for look in checks.looks(study, tuple(effects.index))}
         data |= {"heads": effects.to_dict(), "accounts": told, "caveats": caveats.collect([sweep.result])}
         data["run"] = study.dataset.describe(study.dataset.pairs[0])

@@ -13,7 +13,7 @@ from ..charts import plots, tokens
 from ..charts.style import BLUE, GREY, ORANGE
 from ..errors import InputError
 from ..graph import Node
-from ..measurements import Lens, Patch, TokenMap
+from ..measurements import Lens, TokenMap
 from ..study import Study
 from .figure import Figure, figure
 from .mentions import mention
@@ -94,8 +94,7 @@ def _largest(sweep: Sweep, top: pd.DataFrame) -> str:
 @figure
 def leading_heads(study: Study) -> Figure:
     """The heads with the largest total effect at the last token."""
-    sweep = Sweep(study.get(Patch(hold="nothing")))
-    top = sweep.ranking(check.LEADING_HEADS, mlps=False)
+    sweep, top = check.leading_heads(study)
     return Figure(
         f"Of the heads at the last token, {_largest(sweep, top)}.",
         *effect_bars(sweep, top),

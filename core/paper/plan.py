@@ -10,7 +10,6 @@ from typing import get_args
 
 from ..analysis import accounts, backups, causal, check, heads, intervention, mlps, repair, roles, tracing, trails
 from ..analysis.comparison import Comparison
-from ..analysis.sweep import Sweep
 from ..errors import InputError
 from ..measurements import Attribute, Evaluate, Lens, Measurement, Patch, TokenMap
 from ..measurements.patching import MapOf
@@ -86,7 +85,7 @@ def _example(lab: Lab, model: ModelInfo, typed: Typed, folder: Path) -> None:
     for one in (prompt, check.prompt_study(lab, model, typed.twin), study):
         shipped.write_dataset(folder, one.dataset)
     study.get_all([TokenMap(of) for of in get_args(MapOf)])
-    leading = tuple(Sweep(study.get(Patch(hold="nothing"))).ranking(check.LEADING_HEADS, mlps=False).index)
+    leading = tuple(check.leading_heads(study)[1].index)
     check.looks(study, leading)
     heads.attention_pattern(prompt, prompt.dataset, leading[0])
     prompt.get_all([Lens(check.switch_off((head,))) for head in leading])

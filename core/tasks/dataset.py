@@ -145,12 +145,17 @@ class Dataset:
         return [name for name in self.position_names if all(len(pair.positions[name]) == 1 for pair in self.pairs)]
 
     @cached_property
-    def distinct_positions(self) -> dict[str, list[str]]:
-        """The single positions, each under its first name, with all of its names."""
+    def position_labels(self) -> dict[str, str]:
+        """One label for each distinct position, by its first name: `S2 = WRONG = DIFF`."""
         names: dict[tuple[tuple[int, ...], ...], list[str]] = {}
-        for name in self.single_positions:
+        for name in self.position_names:
             names.setdefault(tuple(self.locate(name)), []).append(name)
-        return {same[0]: same for same in names.values()}
+        return {same[0]: " = ".join(same) for same in names.values()}
+
+    @property
+    def distinct_positions(self) -> list[str]:
+        """The single positions, each under its first name."""
+        return [name for name in self.position_labels if name in self.single_positions]
 
     @cached_property
     def units(self) -> Int[np.ndarray, "pair 2"]:
