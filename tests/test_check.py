@@ -122,6 +122,12 @@ def test_a_pair_with_no_gap_gives_raw_changes(tiny_model, tiny_lab):
         assert "%" not in figure.sentence and "is zero" in figure.caveat
 
 
+def test_a_reversed_gap_names_the_sign_for_the_direction(gpt2_lab):
+    study = open_prompt("gpt2", *HE_OR_SHE, " he", " she", lab=gpt2_lab)
+    for denoise, sign in ((False, "negative"), (True, "positive")):
+        assert f"a {sign} effect works against it" in figures.token_map(study, TokenMap(denoise=denoise)).caveat
+
+
 @pytest.mark.parametrize("model", ["gpt2", "gpt2-medium"])
 def test_the_examples_work_with_no_model(new_tab, laptop, model):
     tab = new_tab("dark").open(f"{laptop.url}/check?model={model}")

@@ -40,7 +40,8 @@ def collect(basis: Iterable[object]) -> list[str]:
             scored[study.model, study.task] = (study if is_usual else study.at_most(JUDGED_PAIRS)).get(Evaluate())
     found = [caveat for result in scored.values() for caveat in of_scores(result)]
     varied = (r for r in basis if isinstance(r, Result) and isinstance(r.measurement, Patching) and not _has_scores(r))
-    found += [caveat for result in varied for caveat in _of_gap(result) if caveat.partition(": ")[0] not in str(found)]
+    said = {caveat.partition(": ")[0] for caveat in found}
+    found += [caveat for result in varied for caveat in _of_gap(result) if caveat.partition(": ")[0] not in said]
     edits = [edit for edit in basis if isinstance(edit, Edit)]
     told = any(is_told_the_answer(edit, result.dataset) for edit in edits for result in scored.values())
     return [*found, TOLD] if told else found
@@ -93,7 +94,8 @@ def _of_gap(result: Result) -> Iterator[str]:
     if abs(gap.value) < SMALLEST_GAP:
         yield f"{subject} is zero: {size}. That is too small to divide by, so effects are raw changes."
     elif gap.value < 0 and (is_single or not gap.includes_zero):
-        yield f"{subject} is reversed: {size}. The corruption helps the answer, so a negative effect works against it."
+        sign = "positive" if isinstance(asked, Patching) and asked.denoise else "negative"
+        yield f"{subject} is reversed: {size}. The corruption helps the answer, so a {sign} effect works against it."
     elif gap.includes_zero and not is_single:
         yield f"{subject} may be zero: {size}. Percentages of it mean little."
 
